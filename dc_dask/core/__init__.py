@@ -1,0 +1,1 @@
+"""Arithmetic on NumPy arrays: kernels, statistics and the decision rule."""

@@ -1,0 +1,1 @@
+"""Dask graphs over blocks of rows, and how they run."""

@@ -1,0 +1,1 @@
+"""Reading tables, scanning them block by block, and encoding their columns."""
