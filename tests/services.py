@@ -1,0 +1,51 @@
+"""Fixtures that start real servers on loopback, for tests with the `services` marker.
+
+Import a fixture into the test module or conftest that needs it.
+"""
+
+import glob
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+
+def postgres_programs():
+    """The folder of PostgreSQL's server programs, which Debian keeps off the PATH."""
+    folders = os.pathsep.join([os.environ["PATH"], *glob.glob("/usr/lib/postgresql/*/bin")])
+    initdb = shutil.which("initdb", path=folders)
+    if initdb is None:
+        pytest.fail("PostgreSQL is not installed; on Debian, run `apt-get install postgresql`.")
+    return Path(initdb).resolve().parent
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@pytest.fixture(scope="session")
+def postgres_url():
+    """The SQLAlchemy URL of an empty database on a PostgreSQL server of our own."""
+    programs = postgres_programs()
+    # PostgreSQL refuses to run as root, and other users can't enter pytest's temporary folders.
+    account = {"user": "nobody", "group": "nogroup", "extra_groups": []} if os.geteuid() == 0 else {}
+    with tempfile.TemporaryDirectory(prefix="postgres-") as folder:
+        if account:
+            shutil.chown(folder, account["user"], account["group"])
+
+        def run(program, *arguments):
+            subprocess.run([programs / program, "-D", "data", *arguments], cwd=folder, check=True, **account)
+
+        port = free_port()
+        run("initdb", "--username=tester", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
+        options = f"-h 127.0.0.1 -p {port} -k {folder} -F"
+        run("pg_ctl", "--wait", "--log=server.log", f"--options={options}", "start")
+        try:
+            yield f"postgresql+psycopg2://tester@127.0.0.1:{port}/postgres"
+        finally:
+            run("pg_ctl", "--wait", "--mode=immediate", "stop")
