@@ -1,0 +1,1 @@
+"""Offline HTML pages and charts, made from results' dictionaries alone."""
