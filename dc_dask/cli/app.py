@@ -1,0 +1,41 @@
+"""The list of commands."""
+
+from typing import Annotated
+
+import typer
+
+from dc_dask.cli import checks
+from dc_dask.cli.printing import write
+from dc_dask.cli.running import guarded
+
+app = typer.Typer(
+    help="Drift and independence checks that tolerate bad rows.",
+    epilog="Exit status: 0 passed, 1 failed the check, 2 could not run.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Rich's help pages take twice as long to appear, and drop [bracketed] text
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        write(f"dc-dask {version('dc-dask')}\n")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+# Each command is guarded by itself, since Typer would turn some of its errors into status 1.
+for command in (checks.baseline, checks.drift, checks.independence):
+    app.command()(guarded(command))

@@ -1,0 +1,112 @@
+"""Options that several commands share, and the parsers of their values."""
+
+import csv
+import re
+from decimal import Decimal, InvalidOperation
+from typing import Annotated, Any
+
+import typer
+
+TABLE_HELP = "A file, folder, quoted glob or URL of Parquet, CSV or JSON Lines."
+
+BaselineSource = Annotated[
+    str,
+    typer.Option("--baseline", "-b", metavar="FILE_OR_TABLE", help="A saved baseline, or a reference table."),
+]
+Tolerance = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--tolerance",
+        metavar="SHARE",
+        help="The share of rows that may be bad: 1% (the default) or 0.01. "
+        "For drift, repeat it to set a column's own: delay=30%.",
+    ),
+]
+Robustness = Annotated[
+    int | None,
+    typer.Option("--robustness", metavar="ROWS", help="A count of bad rows, in place of --tolerance."),
+]
+Alpha = Annotated[str, typer.Option("--alpha", metavar="SHARE", help="The chance of a false alarm.")]
+Seed = Annotated[int, typer.Option("--seed", metavar="N", help="The same seed gives the same result.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON, and nothing else.")]
+Html = Annotated[
+    str | None,
+    typer.Option("--html", metavar="FILE", help="Also write a page with charts, to a path or URL."),
+]
+Scheduler = Annotated[
+    str | None,
+    typer.Option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, such as tcp://host:8786."),
+]
+Columns = Annotated[
+    list[str] | None, typer.Option("--columns", metavar="A,B", help="Watch only these columns.")
+]
+Ignore = Annotated[list[str] | None, typer.Option("--ignore", metavar="A,B", help="Leave these columns out.")]
+Types = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--type",
+        metavar="COLUMN=KIND",
+        help="Override a column's kind: number, category, vector, id or time. Repeat for more.",
+    ),
+]
+Period = Annotated[
+    str,
+    typer.Option("--period", metavar="PERIOD", help="How a time column is cut into batches: h, D, W or M."),
+]
+
+
+def parse_share(text: str, option: str) -> float:
+    """ "1%" or "0.01", from 0 up to but not including 1."""
+    number = text.strip()
+    try:
+        share = Decimal(number.removesuffix("%")) / (100 if number.endswith("%") else 1)
+        if 0 <= share < 1:
+            return float(share)
+    except InvalidOperation:
+        pass
+    raise ValueError(f"{option} takes a share below 100%, written as 1% or 0.01, not {text!r}.")
+
+
+def parse_tolerance(values: list[str] | None) -> float | dict[str, float]:
+    """One share, or shares by column in which "*" stands for the other columns."""
+    shares: dict[str, float] = {}
+    for column, share in _assignments(values):
+        if (column or "*") in shares:
+            raise ValueError(f"--tolerance is given twice for {repr(column) if column else 'all columns'}.")
+        shares[column or "*"] = parse_share(share, "--tolerance")
+    shares.setdefault("*", 0.01)
+    return shares if len(shares) > 1 else shares["*"]
+
+
+def parse_limits(tolerance: list[str] | None, robustness: int | None, alpha: str) -> dict[str, Any]:
+    """The keyword arguments `tolerance` or `robustness`, and `alpha`, of a check."""
+    if tolerance and robustness is not None:
+        raise ValueError("Give --tolerance or --robustness, not both.")
+    limit = {"tolerance": parse_tolerance(tolerance)} if robustness is None else {"robustness": robustness}
+    return {**limit, "alpha": parse_share(alpha, "--alpha")}
+
+
+def parse_names(values: list[str] | None) -> list[str] | None:
+    """Comma-separated column names. One that holds a comma goes in double quotes, as in a CSV header."""
+    if not values:
+        return None
+    return [name.strip() for row in csv.reader(values, skipinitialspace=True) for name in row if name.strip()]
+
+
+def parse_types(values: list[str] | None) -> dict[str, str] | None:
+    types = {}
+    for column, kind in _assignments(values):
+        if not column:
+            raise ValueError(f"--type takes COLUMN=KIND, such as zip=category, not {kind!r}.")
+        types[column] = kind.lower()
+    return types or None
+
+
+def _assignments(values: list[str] | None) -> list[tuple[str, str]]:
+    """(name, value) for each item of "a=1,b=2". A name may hold commas; a bare value has the name ""."""
+    pairs = []
+    for value in values or []:
+        for item in re.findall(r"[\d.]+%?(?=,.*=)|[^,][^=]*(?:=[^,]*(?:,\d+%?$)?)?", value) or [value]:
+            name, _, setting = item.rpartition("=")
+            pairs.append((name.strip(), setting.strip()))
+    return pairs

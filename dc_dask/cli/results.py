@@ -1,0 +1,118 @@
+"""Results and baselines as a person reads them in a terminal."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+from dc_dask.cli.printing import print_line, print_table, styled, verdict
+from dc_dask.report.text import percent
+from dc_dask.tables.urls import redact
+
+if TYPE_CHECKING:
+    from dc_dask import Baseline
+
+MOST_ROWS = 30
+
+
+def print_result(result: dict[str, Any]) -> None:
+    """Print the `to_dict()` of a drift or independence result."""
+    print_line(verdict(result["passed"]), result["reason"])
+    if result["signals"]:
+        print_line()
+        (_print_columns if result["check"] == "drift" else _print_pairs)(result)
+        print_line()
+        print_line(styled(_figures(result), "dim"))
+    if result.get("extra_columns"):
+        print_line("Ignored, since the baseline lacks them:", ", ".join(map(str, result["extra_columns"])))
+    _print_notes(result["notes"])
+
+
+def describe_baseline(baseline: "Baseline", path: str) -> dict[str, Any]:
+    return {
+        "path": redact(path),
+        "digest": baseline.digest,
+        "rows": baseline.rows,
+        "columns": json.loads(baseline.describe().to_json(orient="records")),
+        "notes": list(baseline.notes),
+    }
+
+
+def print_baseline(description: dict[str, Any]) -> None:
+    columns = description["columns"]
+    print_line(f"Saved {description['path']}: {description['rows']:,} rows, {len(columns):,} columns.")
+    print_line()
+    # In a wide table, the columns that are not fully watched are the ones to know about.
+    shown = sorted(columns, key=lambda column: column["watched"] == "values")[:MOST_ROWS]
+    headers = ["column", "kind", "watched", "why"]
+    print_table(headers, ([column[header] for header in headers] for column in shown))
+    _print_rest(len(columns) - len(shown), "columns")
+    _print_notes(description["notes"])
+
+
+def _print_columns(result: dict[str, Any]) -> None:
+    by_name = {column["column"]: column for column in result["columns"]}
+    rows = [_column_row(by_name.pop(name)) for name in result["drifted_columns"]]
+    for pair in result["drifted_pairs"]:
+        signals = [signal for signal in result["signals"] if set(signal["columns"]) == set(pair)]
+        signal = max(signals, key=lambda signal: signal["changed_share"] or 0)
+        rows.append([_pair_name(pair), styled("drifted", "red"), *_shares(signal), "their relationship"])
+    rows += map(_column_row, sorted(by_name.values(), key=lambda column: -(column["changed_share"] or 0)))
+    headers = ["column", "status", "changed", "allowed", "what changed"]
+    print_table(headers, rows[:MOST_ROWS], right={"changed", "allowed"})
+    _print_rest(len(rows) - MOST_ROWS, "rows")
+
+
+def _column_row(column: dict[str, Any]) -> list[object]:
+    if column["drifted"]:
+        status = styled("drifted", "red")
+    elif column["watched"] in ("values", "not watched"):
+        status = styled("ok" if column["watched"] == "values" else column["watched"])
+    else:
+        status = styled(f"ok ({column['watched']} only)")
+    return [column["column"], status, *_shares(column), column["change"]]
+
+
+def _print_pairs(result: dict[str, Any]) -> None:
+    signals = sorted(
+        result["signals"], key=lambda signal: (not signal["fired"], -(signal["changed_share"] or 0))
+    )
+    rows = [
+        [
+            _pair_name(signal["columns"]) if len(signal["columns"]) == 2 else signal["signal"],
+            styled("dependent", "red") if signal["fired"] else "ok",
+            *_shares(signal),
+        ]
+        for signal in signals[:MOST_ROWS]
+    ]
+    print_table(["columns", "status", "related", "allowed"], rows, right={"related", "allowed"})
+    _print_rest(len(signals) - MOST_ROWS, "rows")
+
+
+def _pair_name(pair: list[Any]) -> str:
+    return " × ".join(map(str, pair))
+
+
+def _shares(entry: dict[str, Any]) -> list[str]:
+    changed = entry["changed_share"]
+    allowed = None if entry["tolerance"] is None else entry["tolerance"] + (entry.get("allowance") or 0)
+    return [f"≥ {percent(changed)}" if changed else "", percent(allowed)]
+
+
+def _figures(result: dict[str, Any]) -> str:
+    figures = [f"{result['rows']:,} rows"]
+    if result.get("reference_rows"):
+        figures[0] += f" against {result['reference_rows']:,}"
+    if result["pvalue"] is not None:
+        figures.append("p < 1e-12" if result["pvalue"] < 1e-12 else f"p = {result['pvalue']:.2g}")
+    if result["detectable_share"] is not None:
+        figures.append(f"fails from about {percent(result['detectable_share'])} foreign rows")
+    return "; ".join(figures)
+
+
+def _print_rest(count: int, noun: str) -> None:
+    if count > 0:
+        print_line(styled(f"and {count:,} more {noun}; --json lists them all", "dim"))
+
+
+def _print_notes(notes: list[str]) -> None:
+    for note in notes:
+        print_line(styled("Note:", "yellow"), note)

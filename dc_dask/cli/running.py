@@ -1,0 +1,75 @@
+"""How a command runs and ends. Status 1 always means that a check ran and failed."""
+
+import functools
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import NoReturn, ParamSpec
+
+from dc_dask.cli.printing import write
+from dc_dask.report.text import visible
+from dc_dask.tables.urls import redact
+
+PASSED, FAILED, COULD_NOT_RUN = 0, 1, 2
+CONNECT_SECONDS = 10
+
+P = ParamSpec("P")
+
+
+def finish(passed: bool) -> NoReturn:
+    sys.exit(PASSED if passed else FAILED)
+
+
+def guarded(command: Callable[P, None]) -> Callable[P, None]:
+    """The command, with any exception turned into a message and status 2."""
+
+    @functools.wraps(command)
+    def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        try:
+            command(*args, **kwargs)
+        except Exception as error:
+            print_error(error)
+            sys.exit(COULD_NOT_RUN)
+
+    return run
+
+
+def print_error(error: Exception) -> None:
+    """Say on standard error what went wrong, without credentials."""
+    if os.environ.get("DC_DASK_TRACEBACK"):
+        message = "".join(traceback.format_exception(error))
+    elif isinstance(error, ValueError | TypeError | OSError | ImportError) and str(error):
+        message = str(error)
+    else:
+        message = f"{type(error).__name__}: {error}\nSet DC_DASK_TRACEBACK=1 to see where it happened."
+    lines = redact(message).strip().split("\n")
+    write("Error: " + "\n".join(map(visible, lines)) + "\n", stderr=True)
+
+
+def show_progress() -> bool:
+    """Whether somebody is watching. Logs get no progress bars."""
+    return sys.stderr.isatty()
+
+
+@contextmanager
+def computing(scheduler: str | None) -> Iterator[None]:
+    """Compute on the cluster at `scheduler`, or on threads. Print results after leaving it.
+
+    Whatever libraries print meanwhile goes to standard error, so that `--json` stays valid.
+    """
+    with redirect_stdout(sys.stderr):
+        if scheduler is None:
+            yield
+            return
+        from distributed import Client
+
+        try:
+            client = Client(scheduler, timeout=CONNECT_SECONDS)
+        except (OSError, ValueError) as error:
+            raise ConnectionError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from error
+        with client:
+            if not client.nthreads():
+                write("The cluster has no workers yet. Waiting for one.\n", stderr=True)
+            yield
