@@ -14,6 +14,9 @@ from .inference import dchsic as dchsic
 from .inference import dcmmd as dcmmd
 from .inference import dphsic as dphsic
 from .inference import dpmmd as dpmmd
+from .monitoring.backtest import Backtest as Backtest
+from .monitoring.backtest import backtest as backtest
+from .monitoring.database import HistoryError as HistoryError
 from .monitoring.monitor import Monitor as Monitor
 from .report.page import render_chart as render_chart
 from .report.page import render_html as render_html
@@ -24,3 +27,4 @@ from .tables.scans import Stream as Stream
 from .tables.scans import run_job as run_job
 from .tables.scans import run_jobs as run_jobs
 from .tables.scans import where as where
+from .tables.urls import redact as redact

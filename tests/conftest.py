@@ -1,6 +1,10 @@
+import os
+
 import pytest
 from distributed import Client, LocalCluster
 from hypothesis import settings
+
+os.environ["GX_ANALYTICS_ENABLED"] = "false"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
