@@ -1,0 +1,105 @@
+"""Cuts a Parquet file into pieces of bounded size."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dc_dask.tables import arrow
+from dc_dask.tables.files.locations import File
+from dc_dask.tables.files.pieces import Piece, no_rows, runs
+
+MAGIC = b"PAR1"
+LARGEST_GROUP_BYTES = 2**28
+# A slice of a row group must decode the slices before it, so many slices cost more than one long read.
+MOST_SLICES = 16
+_UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")
+
+
+def parquet_pieces(file: File) -> list[Piece]:
+    with file.open() as stream:
+        try:
+            reader = _reader(stream)
+        except pa.ArrowInvalid as error:
+            raise file.error(f"it is truncated, or is not Parquet. {error}") from error
+        metadata, stored = reader.metadata, reader.schema_arrow
+    fields = [field for field in stored if not field.name.startswith(_UNNAMED_INDEX)]
+    if len({field.name for field in fields}) < len(fields):
+        raise file.error("two of its columns have the same name.")
+    index = _named_range_index(stored)
+    schema = pa.schema([*([(index["name"], pa.int64())] if index else []), *fields])
+    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+    pieces, first_row = [], 0
+    for run in runs([_decoded_size(group) for group in groups], arrow.PIECE_BYTES):
+        rows = sum(groups[number].num_rows for number in run)
+        size = sum(_decoded_size(groups[number]) for number in run)
+        read = partial(_read, file, index, list(run), first_row)
+        slices = math.ceil(size / LARGEST_GROUP_BYTES)
+        step = math.ceil(rows * arrow.PIECE_BYTES / max(size, 1))
+        if slices <= 1:
+            pieces.append(Piece(file, schema, size, partial(read, range(rows), None)))
+        elif slices <= MOST_SLICES:
+            bounds = itertools.pairwise(rows * part // slices for part in range(slices + 1))
+            pieces += [
+                Piece(file, schema, size // slices, partial(read, range(*pair), step)) for pair in bounds
+            ]
+        else:
+            pieces.append(Piece(file, schema, size, partial(read, range(rows), step), sequential=True))
+        first_row += rows
+    return pieces or [Piece(file, schema, 0, no_rows)]
+
+
+def _reader(stream: Any, **options: Any) -> pq.ParquetFile:
+    # Spark's INT96 times reach the year 9999, which nanoseconds would wrap around.
+    return pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", **options)
+
+
+def _decoded_size(group: pq.RowGroupMetaData) -> int:
+    return max(group.total_byte_size, 8 * group.num_rows * group.num_columns)
+
+
+def _named_range_index(schema: pa.Schema) -> dict[str, Any] | None:
+    """pandas stores an index of evenly spaced integers as its bounds alone."""
+    for index in (schema.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(index, dict) and isinstance(index["name"], str) and index["name"] not in schema.names:
+            return None if index["name"].startswith(_UNNAMED_INDEX) else index
+    return None
+
+
+def _read(
+    file: File,
+    index: dict[str, Any] | None,
+    groups: list[int],
+    first_row: int,
+    rows: range,
+    step: int | None,
+    names: list[str],
+) -> Iterator[pa.Table]:
+    """The given rows of the row groups, decoded `step` rows at a time or else all at once."""
+    stored = [name for name in names if not index or name != index["name"]]
+    is_local = "local" in file.filesystem.protocol
+    with pa.OSFile(file.path) if is_local else file.open() as stream:
+        if step is None:
+            tables = [
+                _reader(stream, pre_buffer=not is_local).read_row_groups(groups, stored, use_threads=False)
+            ]
+        else:
+            batches = _reader(stream, pre_buffer=False, buffer_size=2**20).iter_batches(step, groups, stored)
+            tables = (pa.Table.from_batches([batch]) for batch in batches)
+        end = 0
+        for table in tables:
+            start, end = end, end + table.num_rows
+            if index and index["name"] in names:
+                positions = np.arange(first_row + start, first_row + end)
+                table = table.append_column(index["name"], [index["start"] + index["step"] * positions])
+            if end > rows.start:
+                skipped = max(0, rows.start - start)
+                yield table.slice(skipped, min(end, rows.stop) - start - skipped).select(names)
+            if end >= rows.stop:
+                return
+    raise file.error("it has fewer rows than it had when it was opened.")
