@@ -37,9 +37,9 @@ def _draw_column(chart: Mapping[str, Any], sides: tuple[str, str], figure: Figur
     _title(figure, shorten(chart["columns"][0], 48))
     axes = place_axes(figure, left, 38, WIDTH - left - 40, height, xticks=[])
     for side, values, offset, colour in zip(sides, shares, (-0.21, 0.21), (REFERENCE, BATCH), strict=True):
-        bars = axes.barh(rows + offset, values, height=0.4, color=colour, label=side)
+        bars = axes.barh(rows + offset, values, height=0.38, color=colour, label=side)
         written = [percent(value) for value in values]
-        axes.bar_label(bars, written, padding=3, size=7.5, color=MUTED if offset < 0 else colour)
+        axes.bar_label(bars, written, padding=3, size=7, color=MUTED if offset < 0 else colour)
     axes.set(xlim=(0, shares.max(initial=1e-6) * 1.001), ylim=(height / 20 - 0.5, -0.5))
     axes.set_yticks(rows, labels)
     axes.spines["bottom"].set_visible(False)

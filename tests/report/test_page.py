@@ -2,7 +2,6 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import matplotlib
@@ -12,21 +11,7 @@ from hypothesis import strategies as st
 
 from dc_dask import render_chart, render_html
 from dc_dask.report.text import percent, shorten
-from tests.report.samples import HOSTILE, column_chart, drift_result, pair_chart
-
-
-class Parsed(HTMLParser):
-    def __init__(self, page):
-        super().__init__()
-        self.tags, self.attributes, self.text = [], [], ""
-        self.feed(page)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.attributes += attributes
-
-    def handle_data(self, data):
-        self.text += data
+from tests.report.samples import HOSTILE, Parsed, column_chart, drift_result, pair_chart
 
 
 def labels(svg):

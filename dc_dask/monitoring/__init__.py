@@ -1,0 +1,1 @@
+"""Checks of many batches against one baseline, with a history and a lifetime false-alarm bound."""

@@ -1,0 +1,101 @@
+"""Results as rows of the history, and those rows as a frame."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from dc_dask.report.text import visible
+from dc_dask.tables.urls import redact
+
+PASSED, FAILED, ERROR = "passed", "failed", "error"
+MOST_CHARTS = 4
+
+_COPIED = (
+    "rows",
+    "changed_share",
+    "detectable_share",
+    "tolerance",
+    "pvalue",
+    "drifted_columns",
+    "drifted_pairs",
+)
+_FRAME_TYPES = {
+    "batch_id": "object",
+    "passed": "bool",
+    "status": "object",
+    "reason": "object",
+    "rows": "Int64",
+    "changed_share": "float64",
+    "tolerance": "float64",
+    "detectable_share": "float64",
+    "pvalue": "float64",
+    "drifted_columns": "object",
+    "drifted_pairs": "object",
+    "period": "int64",
+    "step": "Int64",
+    "level": "float64",
+    "checked_at": "datetime64[us, UTC]",
+    "superseded": "bool",
+}
+
+
+def describe_result(result: Mapping[str, Any], step: int) -> dict[str, Any]:
+    """A row for a result's `to_dict()`. An empty batch or a missing column fails untested, at no step."""
+    tested = result["pvalue"] is not None
+    return {name: result[name] for name in _COPIED} | {
+        "status": PASSED if result["passed"] else FAILED,
+        "reason": visible(result["reason"]),
+        "step": step if tested else None,
+        "level": result["alpha"] if tested else None,
+        "overview": _overview(result),
+        "result": result,
+    }
+
+
+def describe_error(error: Exception, rows: int | None) -> dict[str, Any]:
+    reason = " ".join(redact(error).split()) or type(error).__name__
+    return {
+        "status": ERROR,
+        "reason": visible(reason),
+        "rows": rows,
+        "drifted_columns": [],
+        "drifted_pairs": [],
+    }
+
+
+def to_frame(rows: Sequence[Mapping[str, Any]], without: Collection[str] = ()) -> pd.DataFrame:
+    types = {name: dtype for name, dtype in _FRAME_TYPES.items() if name not in without}
+    filled = [{**row, "passed": row["status"] == PASSED} for row in rows]
+    return pd.DataFrame(filled, columns=list(types)).astype(types)
+
+
+def to_json(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """Rows as strict JSON values. `DataFrame.to_json` would round small p-values and levels to zero."""
+    rows = frame.astype(object).where(frame.notna(), None).to_dict("records")
+    return json.loads(json.dumps(rows, default=pd.Timestamp.isoformat))
+
+
+def _overview(result: Mapping[str, Any]) -> dict[str, Any]:
+    """What reports need. It is stored apart from the result, whose signals are many in a wide table.
+
+    `net_share` is the changed share less what a signal is allowed above the general tolerance.
+    So it exceeds the tolerance exactly when the batch fails, which the plain changed share need not.
+    """
+    excesses = [
+        signal["changed_share"] - signal["tolerance"] - (signal["allowance"] or 0)
+        for signal in result["signals"]
+        if signal["changed_share"]
+    ]
+    general = result["tolerance"] or 0
+    return {
+        "net_share": max(0, general + max(excesses, default=-general)) if result["signals"] else None,
+        "shares": {
+            str(column["column"]): round(column["changed_share"] or 0, 4)
+            for column in result["columns"]
+            if result["signals"] and column["watched"] != "not watched"
+        },
+        "missing_columns": result["missing_columns"],
+        "charts": result["charts"][:MOST_CHARTS],
+    }

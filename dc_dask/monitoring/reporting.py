@@ -1,0 +1,32 @@
+"""Stored histories as a report page."""
+
+import os
+from collections.abc import Sequence
+
+from dc_dask.monitoring.database import Database, Location
+from dc_dask.monitoring.history import History, monitor_names
+from dc_dask.report.history import render_history
+from dc_dask.tables.urls import write_text
+
+
+def open_histories(location: Location, name: str | None) -> list[History]:
+    """The named monitor's history, or every monitor's. Nothing is created, and no baseline is needed."""
+    database = Database(location, create=False)
+    names = monitor_names(database)
+    if not names:
+        raise ValueError(f"The history at {database.name} holds no checks yet.")
+    if name is not None and name not in names:
+        raise ValueError(f"The history at {database.name} has no monitor {name!r}, only {', '.join(names)}.")
+    return [History(database, monitor) for monitor in names if name in (None, monitor)]
+
+
+def write_report(histories: Sequence[History], path: str | os.PathLike[str]) -> None:
+    target = os.path.expanduser(path)
+    if any(os.path.realpath(target) == os.path.realpath(history.database.name) for history in histories):
+        raise ValueError(f"{target} is the history itself. Write the report to another file.")
+    # Checks are read before periods, so that a period that starts meanwhile can't be missing.
+    monitors = [
+        {"name": history.monitor, "checks": history.checks(overview=True), "periods": history.periods()}
+        for history in histories
+    ]
+    write_text(target, render_history(monitors))

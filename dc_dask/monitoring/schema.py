@@ -1,0 +1,97 @@
+"""The history's tables. docs/monitoring.md describes them, and users query them, so change them with care."""
+
+import json
+import zlib
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+VERSION = 1
+
+
+class Packed(sa.TypeDecorator[Any]):
+    """JSON, compressed with zlib."""
+
+    impl = sa.LargeBinary
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> bytes | None:
+        if value is None:
+            return None
+        return zlib.compress(json.dumps(value, separators=(",", ":"), allow_nan=False).encode())
+
+    def process_result_value(self, value: bytes | None, dialect: sa.Dialect) -> Any:
+        return None if value is None else json.loads(zlib.decompress(value))
+
+
+class Instant(sa.TypeDecorator[datetime]):
+    """A time in UTC. SQLite drops the zone, and PostgreSQL answers in the session's."""
+
+    impl = sa.DateTime(timezone=True)
+    cache_ok = True
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> datetime:
+        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
+metadata = sa.MetaData()
+
+versions = sa.Table(
+    "dc_dask_schema", metadata, sa.Column("version", sa.Integer, primary_key=True, autoincrement=False)
+)
+
+periods = sa.Table(
+    "dc_dask_periods",
+    metadata,
+    sa.Column("monitor", sa.Text, primary_key=True),
+    sa.Column("period", sa.Integer, primary_key=True),
+    sa.Column("baseline", sa.Text, nullable=False),
+    sa.Column("reference_rows", sa.BigInteger, nullable=False),
+    sa.Column("started_at", Instant, nullable=False, default=_now),
+    sa.Column("notes", sa.JSON, nullable=False),
+    sa.UniqueConstraint("monitor", "baseline"),
+)
+
+checks = sa.Table(
+    "dc_dask_checks",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("monitor", sa.Text, nullable=False),
+    sa.Column("period", sa.Integer, nullable=False),
+    sa.Column("batch_id", sa.Text, nullable=False),
+    sa.Column("superseded", sa.Boolean, nullable=False, default=False),
+    sa.Column("checked_at", Instant, nullable=False, default=_now),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("reason", sa.Text, nullable=False),
+    sa.Column("step", sa.Integer),
+    sa.Column("level", sa.Double),
+    sa.Column("rows", sa.BigInteger),
+    sa.Column("changed_share", sa.Double),
+    sa.Column("detectable_share", sa.Double),
+    sa.Column("tolerance", sa.Double),
+    sa.Column("pvalue", sa.Double),
+    sa.Column("drifted_columns", sa.JSON, nullable=False),
+    sa.Column("drifted_pairs", sa.JSON, nullable=False),
+    sa.Column("settings", sa.JSON, nullable=False),
+    sa.Column("fingerprint", sa.Text),
+    sa.Column("stamp", sa.Text),
+    sa.Column("overview", Packed),
+    sa.Column("result", Packed),
+    sa.ForeignKeyConstraint(["monitor", "period"], [periods.c.monitor, periods.c.period]),
+    sa.UniqueConstraint("monitor", "period", "step"),
+    sa.Index("dc_dask_checks_by_batch", "monitor", "period", "batch_id"),
+)
+
+_current = checks.c.superseded == sa.false()
+sa.Index(
+    "dc_dask_checks_one_current",
+    *checks.c["monitor", "period", "batch_id"],
+    unique=True,
+    sqlite_where=_current,
+    postgresql_where=_current,
+)
