@@ -1,0 +1,24 @@
+"""Drift and independence checks, and a Dask datasource, for Great Expectations.
+
+Importing the package registers them. docs/great-expectations.md is the manual.
+"""
+
+from .dask_source.datasource import DaskDatasource
+from .expectations import (
+    ExpectColumnsToBeDependent,
+    ExpectColumnsToBeIndependent,
+    ExpectTableToMatchBaseline,
+)
+from .guard import PluginLoader, guard_saved_suites
+from .threads import give_threads_their_own_engines
+
+__all__ = [
+    "DaskDatasource",
+    "ExpectColumnsToBeDependent",
+    "ExpectColumnsToBeIndependent",
+    "ExpectTableToMatchBaseline",
+    "PluginLoader",
+]
+
+guard_saved_suites()
+give_threads_their_own_engines()

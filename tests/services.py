@@ -49,3 +49,19 @@ def postgres_url():
             yield f"postgresql+psycopg2://tester@127.0.0.1:{port}/postgres"
         finally:
             run("pg_ctl", "--wait", "--mode=immediate", "stop")
+
+
+def run_chromium(*arguments):
+    """The output of a headless Chromium that can resolve no host, so pages are seen as they are offline."""
+    chromium = shutil.which("chromium")
+    if chromium is None:
+        pytest.fail("Chromium is not installed; on Debian, run `apt-get install chromium`.")
+    flags = [
+        *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+        *("--disable-background-networking", "--disable-component-update"),
+        *("--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"),
+        *(["--no-sandbox"] if os.geteuid() == 0 else []),  # Chromium won't start as root without it
+    ]
+    with tempfile.TemporaryDirectory(prefix="chromium-", ignore_cleanup_errors=True) as profile:
+        command = [chromium, *flags, f"--user-data-dir={profile}", *arguments]
+        return subprocess.run(command, capture_output=True, check=True, encoding="utf-8", timeout=120).stdout

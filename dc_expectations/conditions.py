@@ -1,0 +1,78 @@
+"""GX's row conditions: which columns they read, and which rows of a block they keep."""
+
+import ast
+import re
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from great_expectations.execution_engine import PandasExecutionEngine
+from great_expectations.execution_engine.pandas_batch_data import PandasBatchData
+from great_expectations.expectations.row_conditions import deserialize_row_condition
+from numpy.typing import NDArray
+
+ROW_WISE_METHODS = {"abs", "between", "isin", "isna", "isnull", "notna", "notnull", "round"}
+ROW_WISE_ACCESSORS = {"dt", "str"}
+
+
+def parse_condition(domain: Mapping[str, Any]) -> Any:
+    """The `Condition` in a metric's domain, or None."""
+    return deserialize_row_condition(domain.get("row_condition") or None)
+
+
+def named_columns(condition: Any) -> Iterator[str]:
+    """The columns of a condition built from `Column`s. A query string names none."""
+    for part in getattr(condition, "conditions", ()):
+        yield from named_columns(part)
+    for field in ("column", "other_column"):
+        if hasattr(condition, field):
+            yield getattr(condition, field).name
+
+
+def columns_to_read(condition: Any, available: Sequence[Hashable]) -> list[Hashable]:
+    """The columns that a block needs for `matching_rows`."""
+    query = getattr(condition, "pass_through_filter", None)
+    if query is not None:
+        _require_row_wise(query)
+        return [name for name in available if str(name) in query]
+    named = list(named_columns(condition))
+    require_columns(named, available)
+    return [name for name in available if name in named]
+
+
+def require_columns(named: Sequence[str], available: Sequence[Hashable]) -> None:
+    for name in named:
+        if name not in available:
+            raise ValueError(f"The row condition uses the column {name!r}, which the batch doesn't have.")
+
+
+def matching_rows(block: pd.DataFrame, condition: Any) -> NDArray[np.intp]:
+    """The positions of the rows that GX's pandas engine keeps. Index labels may repeat, so they won't do."""
+    engine = PandasExecutionEngine()
+    engine.load_batch_data("block", PandasBatchData(engine, block.assign(_position_=np.arange(len(block)))))
+    kept = engine.get_domain_records({"batch_id": "block", "row_condition": condition})
+    return kept["_position_"].to_numpy()
+
+
+def _require_row_wise(query: str) -> None:
+    """A query such as `x > x.mean()` would mean something else in each partition."""
+    for node in ast.walk(ast.parse(re.sub("`[^`]*`", "column", query).strip(), mode="eval")):
+        if _looks_across_rows(node):
+            raise ValueError(
+                f"On Dask a row condition must judge each row by its own columns, and {query!r} doesn't. "
+                "Filter the frame before validating it."
+            )
+
+
+def _looks_across_rows(node: ast.AST) -> bool:
+    match node:
+        case ast.Attribute(value=ast.Attribute(attr=accessor)) if accessor in ROW_WISE_ACCESSORS:
+            return False
+        case ast.Call(func=ast.Attribute(attr="isin"), args=[ast.Name()]):
+            return True
+        case ast.Attribute(attr=method):
+            return method not in ROW_WISE_METHODS | ROW_WISE_ACCESSORS
+        case ast.Compare(ops=[ast.In() | ast.NotIn()], comparators=[ast.Name()]):
+            return True
+    return False

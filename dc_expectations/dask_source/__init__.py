@@ -1,0 +1,1 @@
+"""A GX datasource and execution engine whose data stays on the Dask cluster."""

@@ -1,0 +1,143 @@
+"""How the expectations appear in Data Docs.
+
+GX escapes only the parameters of a string template. So users' text goes in parameters, or through
+`dc_dask.render_chart`, and never in a template or a table cell.
+"""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from great_expectations.core.suite_parameters import get_suite_parameter_key, is_suite_parameter
+from great_expectations.render import (
+    LegacyDiagnosticRendererType,
+    LegacyRendererType,
+    RenderedStringTemplateContent,
+    RenderedTableContent,
+)
+from great_expectations.render.renderer.renderer import renderer
+from great_expectations.render.renderer_configuration import RendererValueType
+from great_expectations.render.util import parse_row_condition_string
+
+import dc_dask
+
+# Data Docs turn dark with the reader's system, so a chart brings its own background.
+CHART = '<div style="display: inline-block; max-width: 100%; margin: 4px; background: white">{}</div>'
+
+
+class CheckRenderers:
+    sentence: ClassVar[str]
+
+    @classmethod
+    def _describe(cls, configuration: Any) -> tuple[str, dict[str, str]]:
+        """The expectation as a template and its parameters."""
+        expectation = configuration.to_domain_obj()
+        params = {name: _text(getattr(expectation, name)) for name in expectation.args_keys}
+        if expectation.robustness is not None:
+            template = f"{cls.sentence}, allowing for $robustness bad rows"
+            params["robustness"] = _text(expectation.robustness)
+        else:
+            template = f"{cls.sentence}, allowing for bad rows up to $tolerance"
+            params["tolerance"] = _tolerance_text(expectation.tolerance)
+        if "alpha" in configuration.kwargs:
+            template += ", at significance level $alpha"
+            params["alpha"] = _text(expectation.alpha)
+        return f"{template}.", params
+
+    @classmethod
+    def _prescriptive_template(cls, renderer_configuration: Any) -> Any:
+        result = renderer_configuration.result
+        template, params = cls._describe(renderer_configuration.configuration or result.expectation_config)
+        for name, value in params.items():
+            renderer_configuration.add_param(name=name, param_type=RendererValueType.STRING, value=value)
+        renderer_configuration.template_str = template
+        return renderer_configuration
+
+    @classmethod
+    @renderer(renderer_type=LegacyRendererType.PRESCRIPTIVE)
+    def _prescriptive_renderer(
+        cls, configuration: Any = None, result: Any = None, runtime_configuration: Any = None, **_: Any
+    ) -> list[Any]:
+        configuration = configuration or result.expectation_config
+        template, params = cls._describe(configuration)
+        if condition := configuration.kwargs.get("row_condition"):
+            template = f"If $condition, then {template}"
+            params["condition"] = parse_row_condition_string(condition)
+        styling = (runtime_configuration or {}).get("styling") or {}
+        return [_template(template[0].upper() + template[1:], params, styling=styling)]
+
+    @classmethod
+    @renderer(renderer_type=LegacyDiagnosticRendererType.OBSERVED_VALUE)
+    def _diagnostic_observed_value_renderer(cls, result: Any = None, **_: Any) -> str:
+        share = result.result.get("observed_value")
+        if share is None:
+            return "--"
+        return f"at least {_percent(share)} of rows" if share else "0% of rows"
+
+    @classmethod
+    @renderer(renderer_type=LegacyDiagnosticRendererType.UNEXPECTED_STATEMENT)
+    def _diagnostic_unexpected_statement_renderer(cls, result: Any = None, **_: Any) -> list[Any]:
+        reason = result.result.get("details", {}).get("reason") or result.exception_info.get(
+            "exception_message"
+        )
+        # GX's status icons come from a CDN, so offline only this word gives the verdict.
+        verdict, style = ("Passed", "text-success") if result.success else ("Failed", "text-danger")
+        return [
+            _template(
+                "$verdict $reason",
+                {"verdict": f"{verdict}.", "reason": reason or ""},
+                tag="p",
+                styling={"classes": ["mt-2"], "params": {"verdict": {"tag": "strong", "classes": [style]}}},
+            )
+        ]
+
+    @classmethod
+    @renderer(renderer_type=LegacyDiagnosticRendererType.UNEXPECTED_TABLE)
+    def _diagnostic_unexpected_table_renderer(cls, result: Any = None, **_: Any) -> list[Any] | None:
+        details = result.result.get("details", {})
+        if result.success:
+            return None
+        charts = "".join(
+            CHART.format(dc_dask.render_chart(chart, check=details["check"]))
+            for chart in details.get("charts", ())
+        )
+        return [*_findings_table(details), charts] if charts else _findings_table(details)
+
+
+def _findings_table(details: Mapping[str, Any]) -> list[RenderedTableContent]:
+    columns = {column["column"]: column for column in details.get("columns", ())}
+    findings = [
+        *((name, "missing") for name in details.get("missing_columns", ())),
+        *((name, columns[name]["change"] or "changed") for name in details.get("drifted_columns", ())),
+        *((f"{a} × {b}", "relationship changed") for a, b in details.get("drifted_pairs", ())),
+        *((f"{a} × {b}", "related") for a, b in details.get("dependent_pairs", ())),
+    ]
+    if not findings:
+        return []
+    cells: Any = [[_template("$cell", {"cell": cell}) for cell in row] for row in findings]
+    header: Any = ["Column", "Finding"]
+    styling = {"body": {"classes": ["table-bordered", "table-sm", "my-3"]}}
+    return [RenderedTableContent(table=cells, header_row=header, styling=styling)]
+
+
+def _template(template: str, params: Mapping[str, str], **options: Any) -> RenderedStringTemplateContent:
+    return RenderedStringTemplateContent(string_template={"template": template, "params": params, **options})
+
+
+def _text(value: Any) -> str:
+    if is_suite_parameter(value):
+        return f"suite parameter {get_suite_parameter_key(value)}"
+    return ", ".join(value) if isinstance(value, list) else dc_dask.redact(value)
+
+
+def _tolerance_text(tolerance: Any) -> str:
+    if is_suite_parameter(tolerance):
+        return _text(tolerance)
+    if not isinstance(tolerance, dict):
+        return _percent(tolerance)
+    named = [f"{_percent(share)} in {column}" for column, share in tolerance.items() if column != "*"]
+    rest = [f"{_percent(tolerance['*'])} elsewhere"] if "*" in tolerance else []
+    return ", ".join(named + rest)
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%"

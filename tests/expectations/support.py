@@ -1,0 +1,81 @@
+"""Tables and batches for the plugin's tests."""
+
+import uuid
+
+import dask.dataframe as dd
+import great_expectations as gx
+import numpy as np
+import pandas as pd
+from great_expectations.data_context.types.base import ProgressBarsConfig
+
+import dc_expectations  # noqa: F401 (registers the datasource)
+
+
+def orders(rows=2000, seed=0):
+    """`price` follows `weight`; the other columns are independent."""
+    rng = np.random.default_rng(seed)
+    weight = rng.gamma(4, 2, rows)
+    return pd.DataFrame(
+        {
+            "weight": weight,
+            "price": 3 * weight + rng.normal(0, 1, rows),
+            "items": rng.poisson(3, rows),
+            "discount": rng.choice(["None", "staff", "coupon"], rows),
+            "Wait Time": np.where(rng.random(rows) < 0.1, np.nan, rng.exponential(5, rows)),
+        }
+    )
+
+
+def drifted(rows=2000, seed=0):
+    frame = orders(rows, seed)
+    return frame.assign(items=frame["items"] * 12)
+
+
+def quiet(context):
+    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    return context
+
+
+def name():
+    return f"n{uuid.uuid4().hex}"
+
+
+def frame_definition(context, engine):
+    source = getattr(context.data_sources, f"add_{engine}")(name())
+    return source.add_dataframe_asset("orders").add_batch_definition_whole_dataframe("all")
+
+
+def pandas_batch(context, frame):
+    return frame_definition(context, "pandas").get_batch({"dataframe": frame})
+
+
+def dask_batch(context, frame, partitions=3):
+    if isinstance(frame, pd.DataFrame):
+        frame = dd.from_pandas(frame, npartitions=partitions, sort=False)
+    return frame_definition(context, "dask").get_batch({"dataframe": frame})
+
+
+def file_batch(context, kind, path, **options):
+    asset = getattr(context.data_sources.add_dask(name()), f"add_{kind}_asset")("orders", path, **options)
+    return asset.add_batch_definition_whole_dataframe("all").get_batch()
+
+
+def sql_batch(source, frame):
+    table = name()
+    frame.to_sql(table, source.get_engine(), index=False)
+    return source.add_table_asset(table, table_name=table).add_batch_definition_whole_table("all").get_batch()
+
+
+def validate(batch, expectations, **options):
+    """The results in the order of `expectations`; GX returns them in an order of its own."""
+    numbered = [each.copy(update={"meta": {"order": order}}) for order, each in enumerate(expectations)]
+    results = batch.validate(gx.ExpectationSuite(name(), numbered), **options).results
+    assert len(results) == len(expectations)
+    return sorted(results, key=lambda result: result.expectation_config.meta["order"])
+
+
+def error_of(result):
+    """The message of the exception that failed an expectation, or an empty string."""
+    info = result.exception_info
+    infos = [info] if "raised_exception" in info else info.values()
+    return " ".join(each["exception_message"] for each in infos if each["raised_exception"])

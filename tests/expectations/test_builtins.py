@@ -1,0 +1,311 @@
+"""GX's built-in expectations on the Dask engine, held against its pandas engine."""
+
+import datetime
+import decimal
+import json
+from unittest import mock
+
+import dask
+import dask.dataframe as dd
+import great_expectations as gx
+import great_expectations.expectations as gxe
+import numpy as np
+import pandas as pd
+import pytest
+from great_expectations.expectations.row_conditions import Column
+from hypothesis import Phase, example, given, settings
+from hypothesis import strategies as st
+
+from tests.expectations.support import dask_batch, error_of, file_batch, pandas_batch, quiet, validate
+
+DAY = datetime.datetime(2024, 1, 1)
+CELLS = {
+    "int64": st.integers(-3, 5),
+    "Int32": st.none() | st.integers(-3, 5),
+    "float64": st.sampled_from([np.nan, -0.0, 0.0, 0.5, 1.0, 2.25, -3.0, np.inf]),
+    "float32": st.sampled_from([np.nan, 0.5, 1.0, 2.25]),
+    "bool": st.booleans(),
+    "string": st.sampled_from([None, "", "a", "ab", "B", "é1", "1"]),
+    "category": st.sampled_from([None, "a", "ab", "B"]),
+    "datetime64[ns]": st.none() | st.integers(0, 4).map(lambda days: DAY + datetime.timedelta(days)),
+}
+FORMATS = [
+    "BOOLEAN_ONLY",
+    "BASIC",
+    "SUMMARY",
+    "COMPLETE",
+    {"result_format": "SUMMARY", "partial_unexpected_count": 2, "return_unexpected_index_query": True},
+    {"result_format": "COMPLETE", "unexpected_index_column_names": ["key"], "include_unexpected_rows": True},
+    {
+        "result_format": "COMPLETE",
+        "unexpected_index_column_names": ["key"],
+        "exclude_unexpected_values": True,
+    },
+]
+CONDITIONS = [
+    None,
+    Column("key") > 3,
+    (Column("key") < 2) | Column("key").is_in([5, 6, 9]),
+    Column("x").is_null(),
+]
+
+
+def column_expectations(dtype, mostly=1, condition=None):
+    low, high, members = {
+        "string": ("a", "b", ["a", "1"]),
+        "category": ("a", "b", ["a", "z"]),
+        "datetime64[ns]": (DAY + datetime.timedelta(1), DAY + datetime.timedelta(3), [DAY]),
+    }.get(dtype, (0, 2, [0, 1, 2.25]))
+    on = {"column": "x", "row_condition": condition}
+    expectations = [
+        gxe.ExpectTableRowCountToBeBetween(min_value=3, max_value=9, row_condition=condition),
+        gxe.ExpectColumnValuesToBeNull(**on, mostly=mostly),
+        gxe.ExpectColumnValuesToNotBeNull(**on, mostly=mostly),
+        gxe.ExpectColumnValuesToBeInSet(**on, value_set=members, mostly=mostly),
+        gxe.ExpectColumnValuesToBeUnique(**on, mostly=mostly),
+    ]
+    if not dtype.startswith("datetime"):
+        expectations.append(gxe.ExpectColumnValuesToMatchRegex(**on, regex="^[a1]", mostly=mostly))
+    if dtype not in ("string", "category"):
+        bounds = {"min_value": low, "max_value": high}
+        expectations += [
+            gxe.ExpectColumnValuesToBeBetween(**on, **bounds, strict_max=True, mostly=mostly),
+            gxe.ExpectColumnMinToBeBetween(**on, **bounds),
+            gxe.ExpectColumnMaxToBeBetween(**on, **bounds),
+        ]
+        if not dtype.startswith("datetime"):
+            expectations += [
+                gxe.ExpectColumnMeanToBeBetween(**on, **bounds),
+                gxe.ExpectColumnSumToBeBetween(**on, **bounds),
+            ]
+    return expectations
+
+
+def outcome(result):
+    values = dict(result.result)
+    if isinstance(values.get("observed_value"), float | np.floating):
+        values["observed_value"] = float(f"{values['observed_value'] + 0.0:.6g}")
+    if "unexpected_rows" in values:
+        values["unexpected_rows"] = values["unexpected_rows"].to_json(date_format="iso")
+    text = json.dumps(gx.util.convert_to_json_serializable(values), sort_keys=True)
+    return result.expectation_config.type, bool(result.success), bool(error_of(result)), text
+
+
+def assert_agree(actual, expected, expectations, result_format="COMPLETE"):
+    on_dask, on_pandas = (
+        [outcome(result) for result in validate(batch, expectations, result_format=result_format)]
+        for batch in (actual, expected)
+    )
+    for ours, theirs in zip(on_dask, on_pandas, strict=True):
+        assert ours == theirs
+
+
+def cut(frame, edges):
+    """A Dask frame of these very rows and types; partitions may be empty."""
+    edges = [0, *sorted(edges), len(frame)]
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_map(
+            lambda i: frame.iloc[edges[i] : edges[i + 1]], range(len(edges) - 1), meta=frame[:0]
+        )
+
+
+@pytest.mark.parametrize("dtype", CELLS)
+@settings(max_examples=6, phases=[Phase.generate])
+@given(data=st.data())
+def test_builtins_agree_with_pandas(dtype, data):
+    cells = data.draw(st.lists(CELLS[dtype], min_size=data.draw(st.sampled_from([0, 8, 8])), max_size=14))
+    frame = pd.DataFrame({"x": pd.Series(cells, dtype=dtype), "key": np.arange(len(cells))})
+    edges = data.draw(st.lists(st.integers(0, len(cells)), min_size=3, max_size=9))
+    expectations = column_expectations(
+        dtype, data.draw(st.sampled_from([1, 0.8, 0.5])), data.draw(st.sampled_from(CONDITIONS))
+    )
+    context = quiet(gx.get_context(mode="ephemeral"))
+    batches = dask_batch(context, cut(frame, edges)), pandas_batch(context, frame)
+    assert_agree(*batches, expectations, data.draw(st.sampled_from(FORMATS)))
+
+
+@pytest.mark.parametrize("result_format", FORMATS)
+def test_result_formats_agree_past_their_limits(context, result_format):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.integers(-200, 200, 600).astype(float), "key": np.arange(600)})
+    frame.loc[::7, "x"] = np.nan
+    expectations = column_expectations("float64", condition=Column("key") > 3)[2:7]
+    assert_agree(dask_batch(context, frame, 9), pandas_batch(context, frame), expectations, result_format)
+
+
+@pytest.mark.parametrize("piece_bytes", [1, 2**26], ids=["partitions", "one piece"])
+@settings(max_examples=4, phases=[Phase.explicit, Phase.generate])
+@given(
+    st.lists(st.sampled_from(["1", "02", "-3", "2.5", "", "NA", "None", "a", "True"]), min_size=1, max_size=9)
+)
+@example(["1", "2", "2"])
+@example(["1", "", "1.0"])
+@example(["1", "02", "2", "a"])
+def test_csv_columns_get_the_types_that_pandas_gives(tmp_path_factory, piece_bytes, cells):
+    folder = tmp_path_factory.mktemp("csv")
+    lines = [f"{cell},{key}\n" for key, cell in enumerate(cells)]
+    for part, start in enumerate(range(0, len(lines), 3)):
+        (folder / f"part{part}.csv").write_text("".join(["x,key\n", *lines[start : start + 3]]))
+    (folder / "whole.txt").write_text("".join(["x,key\n", *lines]))
+    frame = pd.read_csv(folder / "whole.txt")
+    dtype = "float64" if frame["x"].dtype.kind in "if" else "string"
+    context = quiet(gx.get_context(mode="ephemeral"))
+    batches = file_batch(context, "csv", folder / "part*.csv"), pandas_batch(context, frame)
+    with mock.patch("dc_dask.tables.arrow.PIECE_BYTES", piece_bytes):
+        assert_agree(*batches, column_expectations(dtype, condition=Column("key") != 1))
+
+
+def test_folder_columns_and_decimal_commas_are_numbers(context, tmp_path):
+    frame = pd.DataFrame({"x": [1.5, 2.5, 4.0], "year": [2023, 2024, 2024], "zip": ["01", "02", "03"]})
+    frame.to_parquet(tmp_path / "lake", partition_cols=["year"])
+    frame.to_csv(tmp_path / "a.csv", sep=";", decimal=",", index=False)
+    total = gxe.ExpectColumnSumToBeBetween(column="x", min_value=0, row_condition=Column("year") == 2024)
+    lake, export = (
+        file_batch(context, "parquet", tmp_path / "lake"),
+        file_batch(context, "csv", tmp_path / "a.csv"),
+    )
+    assert [batch.validate(total).result["observed_value"] for batch in (lake, export)] == [6.5, 6.5]
+    assert lake.validate(gxe.ExpectColumnValuesToBeInSet(column="zip", value_set=["01", "02", "03"])).success
+    assert len(export.head(2).data) == 2
+
+
+def test_a_named_index_is_seen_as_pandas_sees_it(context):
+    frame = pd.DataFrame({"x": [1, 7, 7, 2], "key": [3, 5, 6, 9]}).set_index("key")
+    expectations = [
+        *column_expectations("int64", condition=Column("key") > 3),
+        gxe.ExpectColumnToExist(column="key"),
+    ]
+    assert_agree(dask_batch(context, frame, 4), pandas_batch(context, frame), expectations)
+
+
+def test_csv_types_can_be_given(context, tmp_path):
+    (tmp_path / "a.csv").write_text("zip,day\n01234,2024-01-01\n98101,2024-01-03\n")
+    batch = file_batch(context, "csv", tmp_path / "a.csv", dtype={"zip": "str", "day": "datetime64[ns]"})
+    zips, last = validate(
+        batch,
+        [
+            gxe.ExpectColumnValuesToMatchRegex(column="zip", regex=r"^\d{5}$"),
+            gxe.ExpectColumnMaxToBeBetween(column="day", min_value=DAY),
+        ],
+    )
+    assert zips.success
+    assert last.result["observed_value"] == datetime.datetime(2024, 1, 3)
+
+
+def test_table_expectations_agree(context):
+    frame = pd.DataFrame({"x": [1, 2], "Key": [0, 1]})
+    expectations = [
+        gxe.ExpectColumnToExist(column="x"),
+        gxe.ExpectColumnToExist(column="y"),
+        gxe.ExpectTableColumnsToMatchSet(column_set=["Key", "x"]),
+        gxe.ExpectTableColumnsToMatchSet(column_set=["x", "y"], exact_match=False),
+        gxe.ExpectTableColumnsToMatchOrderedList(column_list=["Key", "x"]),
+        gxe.ExpectTableColumnCountToEqual(value=2),
+        gxe.ExpectTableRowCountToEqual(value=3),
+        gxe.ExpectColumnValuesToBeUnique(column="key"),
+        gxe.ExpectColumnValuesToBeUnique(column="absent"),
+        gxe.ExpectColumnMeanToBeBetween(column="absent", min_value=0),
+        gxe.ExpectColumnValuesToBeBetween(column="x", min_value=DAY),
+        gxe.ExpectColumnMinToBeBetween(column="x", min_value=0, row_condition=Column("absent") > 0),
+    ]
+    assert_agree(dask_batch(context, frame), pandas_batch(context, frame), expectations)
+
+
+def test_objects_agree(context):
+    amounts = [decimal.Decimal(text) for text in ("1.0", "2.5", "1.00", "7")]
+    frame = pd.DataFrame({"mixed": [1, "1", 1.0, True], "amount": amounts, "list": [[1], [2], [1], [3]]})
+    expectations = [
+        gxe.ExpectColumnValuesToBeUnique(column="mixed"),
+        gxe.ExpectColumnValuesToBeUnique(column="amount"),
+        gxe.ExpectColumnSumToBeBetween(column="amount", min_value=11.5),
+        gxe.ExpectColumnMeanToBeBetween(column="amount", min_value=3),
+        gxe.ExpectColumnMeanToBeBetween(column="mixed", min_value=0),
+        gxe.ExpectColumnValuesToNotBeNull(column="list"),
+    ]
+    assert_agree(
+        dask_batch(context, cut(frame, [1, 2, 3])), pandas_batch(context, frame), expectations, "BASIC"
+    )
+
+
+@pytest.mark.parametrize("last", [DAY, datetime.datetime(9999, 12, 31)])
+def test_times_in_other_units_agree(context, last):
+    times = pd.Series([DAY + datetime.timedelta(2), None, DAY, last], dtype="datetime64[us]")
+    frame = pd.DataFrame({"x": times, "key": range(4)})
+    expectations = column_expectations("datetime64[ns]", condition=Column("x") >= DAY)
+    assert_agree(dask_batch(context, frame, 4), pandas_batch(context, frame), expectations)
+
+
+def test_large_integers_are_exact(context):
+    frame = pd.DataFrame({"x": [2**62 + 1, 2**62 + 2, 2**62 + 3, -5]})
+    unique, total = validate(
+        dask_batch(context, frame, 4),
+        [
+            gxe.ExpectColumnValuesToBeUnique(column="x"),
+            gxe.ExpectColumnSumToBeBetween(column="x", min_value=0),
+        ],
+    )
+    assert unique.success
+    assert total.result["observed_value"] == 3 * 2**62 + 1
+
+
+@pytest.mark.parametrize("index_name", [None, "slot"])
+def test_partitions_may_repeat_index_labels(context, index_name):
+    parts = [pd.DataFrame({"x": [9, 1], "key": [key, key + 1]}).rename_axis(index_name) for key in (0, 2)]
+    expectation = gxe.ExpectColumnValuesToBeBetween(column="x", max_value=5, row_condition=Column("key") != 1)
+    result_format = {"result_format": "COMPLETE", "unexpected_index_column_names": [index_name or "key"]}
+    batch = dask_batch(context, dd.from_map(lambda i: parts[i], [0, 1]))
+    result = batch.validate(expectation, result_format=result_format).result
+    assert result["element_count"] == 3
+    keys = [{"slot": 0}, {"slot": 0}] if index_name else [{"key": 0}, {"key": 2}]
+    assert result["unexpected_index_list"] == [{"x": 9, **key} for key in keys]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    ("query", "rows"),
+    [
+        ("`a b` > 1 and t.str.startswith('x')", 1),
+        ("`a b`.notnull() & t.isin(['x1'])", 1),
+        ("index >= 2", 2),
+        ("`a b` > `a b`.mean()", None),
+        ("t in u", None),
+    ],
+)
+def test_query_strings_must_judge_each_row_alone(context, query, rows):
+    frame = pd.DataFrame({"a b": [1, 2, 3, 4], "t": ["x1", "x2", "y", "y"], "u": ["y", "z", "z", "z"]})
+    expectation = gxe.ExpectTableRowCountToBeBetween(
+        min_value=0, row_condition=query, condition_parser="pandas"
+    )
+    result = dask_batch(context, frame).validate(expectation)
+    assert result.result.get("observed_value") == rows
+    assert ("each row" in error_of(result)) == (rows is None)
+
+
+def test_other_expectations_fail_clearly_and_the_rest_run(context):
+    others = [
+        gxe.ExpectColumnMedianToBeBetween(column="x", min_value=0),
+        gxe.ExpectColumnValuesToBeOfType(column="x", type_="int64"),
+        gxe.ExpectColumnValuesToBeInTypeList(column="x", type_list=["int64"]),
+        gxe.ExpectColumnValuesToBeIncreasing(column="x"),
+        gxe.ExpectColumnPairValuesToBeEqual(column_A="x", column_B="y"),
+        gxe.ExpectCompoundColumnsToBeUnique(column_list=["x", "y"]),
+        gxe.ExpectColumnDistinctValuesToBeInSet(column="x", value_set=[1, 2]),
+        gxe.ExpectColumnValueZScoresToBeLessThan(column="x", threshold=9, double_sided=True),
+        gxe.UnexpectedRowsExpectation(unexpected_rows_query="select * from {batch}"),
+    ]
+    batch = dask_batch(context, pd.DataFrame({"x": [1, 2], "y": [1, 2]}))
+    *refused, counted = validate(batch, [*others, gxe.ExpectTableRowCountToEqual(value=2)])
+    assert counted.success
+    for result in refused:
+        assert not result.success
+        assert "doesn't run on a Dask datasource" in error_of(result)
+
+
+def test_head_reads_only_the_partitions_that_it_needs(context):
+    def load(part):
+        assert part < 2
+        return pd.DataFrame({"x": [2 * part, 2 * part + 1]})
+
+    batch = dask_batch(context, dd.from_map(load, range(5)))
+    assert batch.columns() == ["x"]
+    assert batch.head(3).data["x"].tolist() == [0, 1, 2]

@@ -1,0 +1,280 @@
+"""The same rows give the same results on every engine, from few reads, in any thread."""
+
+import collections
+import os
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import dask.dataframe as dd
+import great_expectations as gx
+import great_expectations.expectations as gxe
+import pandas as pd
+import pytest
+import sqlalchemy as sa
+from great_expectations.exceptions.exceptions import BuildBatchRequestError
+from great_expectations.expectations.row_conditions import Column
+from great_expectations.validator.validator import Validator
+
+import dc_expectations as dce
+from dc_expectations import streams
+from tests.expectations.support import (
+    dask_batch,
+    drifted,
+    error_of,
+    file_batch,
+    frame_definition,
+    name,
+    orders,
+    pandas_batch,
+    sql_batch,
+    validate,
+)
+from tests.services import postgres_url  # noqa: F401
+
+SERVICES = [pytest.param(engine, marks=pytest.mark.services) for engine in ("postgres", "spark")]
+
+
+@pytest.fixture(scope="session")
+def spark():
+    from pyspark.sql import SparkSession
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(os.environ, "SPARK_LOCAL_IP", "127.0.0.1")
+        patch.setitem(os.environ, "PYSPARK_PYTHON", sys.executable)
+        builder = SparkSession.builder.master("local[1]").config("spark.driver.host", "127.0.0.1")
+        session = builder.config("spark.ui.enabled", "false").getOrCreate()
+    yield session
+    session.stop()
+
+
+@pytest.fixture
+def load(request, context, tmp_path, monkeypatch):
+    """Puts a pandas frame in the engine that the test names, and returns it as a batch."""
+    monkeypatch.setattr(streams, "BLOCK_CELLS", 1)  # several blocks, even from small tables
+
+    def load_frame(frame):
+        path = tmp_path / f"{name()}.{request.param}"
+        match request.param:
+            case "dask":
+                return dask_batch(context, frame)
+            case "parquet" | "csv":
+                getattr(frame, f"to_{request.param}")(path, index=False)
+                return file_batch(context, request.param, path)
+            case "sqlite":
+                source = context.data_sources.add_sqlite(name(), connection_string=f"sqlite:///{path}")
+                return sql_batch(source, frame)
+            case "postgres":
+                url = request.getfixturevalue("postgres_url")
+                return sql_batch(context.data_sources.add_postgres(name(), connection_string=url), frame)
+            case "spark":
+                frame.to_parquet(path, index=False)
+                rows = request.getfixturevalue("spark").read.parquet(str(path))
+                return frame_definition(context, "spark").get_batch({"dataframe": rows})
+
+    return load_frame
+
+
+def our_expectations(baseline):
+    return [
+        dce.ExpectTableToMatchBaseline(baseline=baseline),
+        dce.ExpectTableToMatchBaseline(baseline=baseline, row_condition=Column("weight") > 9),
+        dce.ExpectColumnsToBeIndependent(x_columns=["Wait Time"], y_columns=["discount", "price"]),
+        dce.ExpectColumnsToBeIndependent(x_columns=["weight"], y_columns=["items", "price"]),
+        dce.ExpectColumnsToBeDependent(
+            x_columns="weight", y_columns="price", row_condition=Column("items") > 9
+        ),
+    ]
+
+
+def findings(result):
+    details = result.result["details"]
+    named = [
+        details.get(key) for key in ("drifted_columns", "drifted_pairs", "dependent_pairs", "missing_columns")
+    ]
+    return (
+        result.success,
+        error_of(result),
+        details["rows"],
+        named,
+        pytest.approx(details["changed_share"], abs=1e-3),
+    )
+
+
+@pytest.mark.parametrize("load", ["dask", "parquet", "csv", "sqlite", *SERVICES], indirect=True)
+class TestEveryEngine:
+    def test_agrees_with_pandas(self, context, baseline, load):
+        frame = drifted(3000).assign(**{"odd `%:name.": 1})
+        expected = validate(pandas_batch(context, frame), our_expectations(baseline))
+        assert [result.success for result in expected] == [False, False, True, False, True]
+        assert expected[0].result["details"]["drifted_columns"] == ["items"]
+        actual = validate(load(frame), our_expectations(baseline))
+        assert list(map(findings, actual)) == list(map(findings, expected))
+
+    def test_fails_what_it_cannot_judge(self, baseline, load):
+        missing, no_rows, no_condition_column = validate(
+            load(orders().drop(columns="Wait Time")),
+            [
+                dce.ExpectTableToMatchBaseline(baseline=baseline),
+                *(
+                    dce.ExpectColumnsToBeDependent(
+                        x_columns="weight", y_columns="price", row_condition=condition
+                    )
+                    for condition in (Column("weight") < 0, Column("Wait Time") != 0)
+                ),
+            ],
+        )
+        assert (missing.success, no_rows.success, no_condition_column.success) == (False, False, False)
+        assert missing.result["details"]["missing_columns"] == ["Wait Time"]
+        assert no_rows.result["details"]["rows"] == 0
+        assert "wait" in error_of(no_condition_column).lower()
+
+
+@pytest.mark.parametrize("load", ["sqlite", SERVICES[0]], indirect=True)
+def test_sql_checks_share_a_streamed_query(baseline, load):
+    batch, queries = load(orders()), []
+
+    def record(connection, cursor, statement, parameters, execution, many):
+        if "weight" in statement:
+            queries.append(execution.execution_options.get("yield_per"))
+
+    expectations = [dce.ExpectTableToMatchBaseline(baseline=baseline, seed=seed) for seed in range(3)]
+    sa.event.listen(sa.Engine, "before_cursor_execute", record)
+    try:
+        assert all(result.success for result in validate(batch, expectations))
+    finally:
+        sa.event.remove(sa.Engine, "before_cursor_execute", record)
+    assert queries == [streams.SMALLEST_BLOCK_ROWS]
+
+
+@pytest.mark.parametrize("load", ["sqlite", SERVICES[0]], indirect=True)
+def test_sql_query_assets_and_daily_batches(baseline, load):
+    days = [orders().assign(day=pd.Timestamp("2024-01-01")), drifted().assign(day=pd.Timestamp("2024-01-02"))]
+    table = load(pd.concat(days)).data_asset
+    expectation = dce.ExpectTableToMatchBaseline(baseline=baseline)
+    daily = table.add_batch_definition_daily("daily", column="day")
+    batches = [daily.get_batch({"year": 2024, "month": 1, "day": day}) for day in (1, 2)]
+    query = table.datasource.add_query_asset(
+        "query", f"select * from {table.table_name} where day < '2024-01-02'"
+    )
+    batches.append(query.add_batch_definition_whole_table("all").get_batch())
+    results = [batch.validate(expectation) for batch in batches]
+    assert [(result.success, result.result["details"]["rows"]) for result in results] == [
+        (True, 2000),
+        (False, 2000),
+        (True, 2000),
+    ]
+
+
+def ten_expectations(baseline):
+    return [
+        dce.ExpectTableToMatchBaseline(baseline=baseline),
+        dce.ExpectColumnsToBeIndependent(
+            x_columns="weight", y_columns="items", row_condition=Column("price") > 9
+        ),
+        dce.ExpectColumnsToBeDependent(x_columns="weight", y_columns="price"),
+        gxe.ExpectTableRowCountToEqual(value=3000),
+        gxe.ExpectColumnValuesToNotBeNull(column="Wait Time", mostly=0.8),
+        gxe.ExpectColumnValuesToBeBetween(column="items", min_value=0, max_value=6, mostly=0.9),
+        gxe.ExpectColumnValuesToMatchRegex(column="discount", regex="^[a-zN]"),
+        gxe.ExpectColumnValuesToBeUnique(column="weight"),
+        gxe.ExpectColumnValuesToBeUnique(column="price", row_condition=Column("items") > 1),
+        gxe.ExpectColumnMeanToBeBetween(column="price", min_value=20, max_value=30),
+    ]
+
+
+READS = collections.Counter()
+
+
+def counted_part(part):
+    READS[part] += 1
+    return orders(1000, seed=part)
+
+
+@pytest.mark.parametrize("broken", [0, 2])
+def test_a_checkpoint_of_ten_reads_the_frame_three_times(context, baseline, broken):
+    failing = [
+        dce.ExpectTableToMatchBaseline(baseline="gone.baseline"),
+        gxe.ExpectColumnSumToBeBetween(column="discount", min_value=0),
+    ]
+    suite = context.suites.add(gx.ExpectationSuite("ten", ten_expectations(baseline) + failing[:broken]))
+    definition = gx.ValidationDefinition(name="ten", data=frame_definition(context, "dask"), suite=suite)
+    checkpoint = gx.Checkpoint(
+        name="ten", validation_definitions=[context.validation_definitions.add(definition)]
+    )
+    frame = dd.from_map(counted_part, range(3), meta=orders()[:0])
+    READS.clear()
+    (result,) = context.checkpoints.add(checkpoint).run({"dataframe": frame}).run_results.values()
+    assert result.statistics["successful_expectations"] == 10
+    assert result.statistics["unsuccessful_expectations"] == broken
+    assert set(READS) == {0, 1, 2}
+    assert max(READS.values()) <= 3
+
+
+def test_on_a_cluster_no_partition_reaches_the_client(context, baseline, client):
+    here = os.getpid()
+
+    def part(number):
+        assert os.getpid() != here
+        return orders(750, seed=number)
+
+    frame = dd.from_map(part, range(4), meta=orders()[:0]).persist()
+    results = validate(dask_batch(context, frame), ten_expectations(baseline))
+    assert [(result.success, error_of(result)) for result in results] == [(True, "")] * 10
+
+
+@pytest.mark.parametrize("engine", ["pandas", "dask", SERVICES[1]])
+def test_threads_that_share_an_asset_each_judge_their_own_batch(
+    context, baseline, engine, monkeypatch, request
+):
+    frames = [orders(1000), drifted(1001), orders(1002), drifted(1003)]
+    if engine == "dask":
+        frames = [dd.from_pandas(frame, 2) for frame in frames]
+    elif engine == "spark":
+        frames = list(map(request.getfixturevalue("spark").createDataFrame, frames))
+    expectations = [dce.ExpectTableToMatchBaseline(baseline=baseline)]
+    suite = context.suites.add(gx.ExpectationSuite("s", expectations))
+    definition = gx.ValidationDefinition(name="v", data=frame_definition(context, engine), suite=suite)
+    context.validation_definitions.add(definition)
+    # The worst timing: every thread has loaded its batch before any of them looks at one.
+    loaded, graph_validate = threading.Barrier(len(frames), timeout=60), Validator.graph_validate
+    monkeypatch.setattr(
+        Validator,
+        "graph_validate",
+        lambda *args, **kwargs: (loaded.wait(), graph_validate(*args, **kwargs))[1],
+    )
+    with ThreadPoolExecutor(len(frames)) as pool:
+        runs = pool.map(lambda frame: definition.run(batch_parameters={"dataframe": frame}), frames)
+        seen = [(run.success, run.results[0].result["details"]["rows"]) for run in runs]
+    assert seen == [(True, 1000), (False, 1001), (True, 1002), (False, 1003)]
+
+
+def test_paths_take_batch_parameters_and_variables(context, tmp_path, monkeypatch):
+    monkeypatch.setenv("LAKE", str(tmp_path))
+    for day in (1, 2):
+        orders(day).to_parquet(tmp_path / f"{day}.parquet")
+    asset = context.data_sources.add_dask("lake").add_parquet_asset("orders", "${LAKE}/{day}.parquet")
+    definition = asset.add_batch_definition_whole_dataframe("daily")
+    suite = gx.ExpectationSuite("s", [gxe.ExpectTableRowCountToEqual(value=2)])
+    result = definition.get_batch({"day": 2}).validate(suite)
+    assert result.success
+    assert result.meta["batch_spec"] == {"path": "${LAKE}/2.parquet"}
+    with pytest.raises(BuildBatchRequestError, match="day"):
+        definition.get_batch()
+    with pytest.raises(FileNotFoundError, match=r"3\.parquet"):
+        definition.get_batch({"day": 3})
+
+
+def test_a_dataframe_asset_says_what_it_needs(context):
+    with pytest.raises(BuildBatchRequestError, match=r"needs a Dask frame, not a pandas\.DataFrame"):
+        frame_definition(context, "dask").get_batch({"dataframe": orders(5)})
+
+
+def test_a_frame_that_cannot_be_read_fails_everything(context, baseline):
+    def part(number):
+        raise OSError("the disk is gone")
+
+    batch = dask_batch(context, dd.from_map(part, range(2), meta=orders()[:0]))
+    for result in validate(batch, ten_expectations(baseline)):
+        assert not result.success
+        assert "the disk is gone" in error_of(result)

@@ -1,0 +1,148 @@
+"""Stored projects reload, and never pass by dropping an expectation."""
+
+import difflib
+import json
+import subprocess
+import sys
+
+import great_expectations as gx
+import great_expectations.expectations as gxe
+import pytest
+
+import dc_expectations as dce
+from tests.expectations.support import drifted, quiet
+
+RUN_CHECKPOINTS = """
+import json, sys
+import great_expectations as gx
+
+def run(folder):
+    try:
+        context = gx.get_context(mode="file", project_root_dir=folder)
+        context.suites.get("orders").save()
+        (result,) = context.checkpoints.get("orders").run().run_results.values()
+    except Exception as error:
+        return str(error)
+    return {each.expectation_config.type: each.success for each in result.results}
+
+on_pandas, on_dask = sys.argv[1:]
+seen = {"dask, not imported": run(on_dask)}
+sys.modules["dc_expectations"] = None
+seen["not installed"] = run(on_pandas)
+del sys.modules["dc_expectations"]
+seen["not imported"] = run(on_pandas)
+seen["dask, imported"] = run(on_dask)
+print(json.dumps(seen))
+"""
+
+
+def open_project(folder):
+    folder.mkdir(exist_ok=True)
+    return gx.get_context(mode="file", project_root_dir=folder)
+
+
+def store_checkpoint(folder, engine, baseline):
+    context = quiet(open_project(folder))
+    drifted().to_parquet(folder / "orders.parquet")
+    source = getattr(context.data_sources, f"add_{engine}")("lake")
+    asset = source.add_parquet_asset("orders", path=folder / "orders.parquet")
+    expectations = [
+        gxe.ExpectTableRowCountToEqual(value=2000),
+        dce.ExpectTableToMatchBaseline(baseline=baseline, tolerance={"price": 0.1, "*": 0.01}),
+        dce.ExpectColumnsToBeIndependent(x_columns="weight", y_columns="discount"),
+        dce.ExpectColumnsToBeDependent(x_columns="weight", y_columns="price"),
+    ]
+    suite = context.suites.add(gx.ExpectationSuite("orders", expectations))
+    data = asset.add_batch_definition_whole_dataframe("all")
+    definition = context.validation_definitions.add(
+        gx.ValidationDefinition(name="orders", data=data, suite=suite)
+    )
+    context.checkpoints.add(gx.Checkpoint(name="orders", validation_definitions=[definition]))
+
+
+def test_a_new_process_runs_the_expectations_or_names_the_package(tmp_path, baseline):
+    for engine in ("pandas", "dask"):
+        store_checkpoint(tmp_path / engine, engine, baseline)
+    command = [sys.executable, "-c", RUN_CHECKPOINTS, tmp_path / "pandas", tmp_path / "dask"]
+    seen = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, cwd=tmp_path).stdout)
+    assert "dc_expectations" in seen["dask, not imported"]
+    assert 'No module named "dc_expectations"' in seen["not installed"]
+    verdicts = {
+        "expect_table_row_count_to_equal": True,
+        "expect_table_to_match_baseline": False,
+        "expect_columns_to_be_independent": True,
+        "expect_columns_to_be_dependent": True,
+    }
+    assert seen["not imported"] == seen["dask, imported"] == verdicts
+
+
+def add_with_suite(context, expectation):
+    context.suites.add(gx.ExpectationSuite("s", [expectation]))
+
+
+def add_or_update(context, expectation):
+    context.suites.add(gx.ExpectationSuite("s"))
+    context.suites.add_or_update(gx.ExpectationSuite("s", [expectation]))
+
+
+def add_to_stored_suite(context, expectation):
+    context.suites.add(gx.ExpectationSuite("s")).add_expectation(expectation)
+
+
+def append_and_save(context, expectation):
+    suite = context.suites.add(gx.ExpectationSuite("s"))
+    suite.expectations.append(expectation)
+    suite.save()
+
+
+@pytest.mark.parametrize("save", [add_with_suite, add_or_update, add_to_stored_suite, append_and_save])
+def test_saving_adds_the_loader_and_changes_nothing_else(tmp_path, save, monkeypatch):
+    monkeypatch.setenv("FOLDER", str(tmp_path))
+    context = open_project(tmp_path)
+    context.data_sources.add_sqlite("db", connection_string="sqlite:///${FOLDER}/a.db")
+    config = tmp_path / "gx" / "great_expectations.yml"
+    before = f"# Édited while the project was open.\n{config.read_text()}"
+    config.write_text(before)
+
+    save(context, dce.ExpectTableToMatchBaseline(baseline="b"))
+    changes = difflib.ndiff(before.splitlines(), config.read_text().splitlines())
+    assert [line for line in changes if line[0] != " "] == [
+        "+   dc_expectations:",
+        "+     module_name: dc_expectations",
+        "+     class_name: PluginLoader",
+    ]
+    context.data_sources.add_pandas("later")
+    assert isinstance(open_project(tmp_path).stores["dc_expectations"], dce.PluginLoader)
+
+
+def test_a_project_without_our_expectations_is_left_alone(tmp_path):
+    add_with_suite(open_project(tmp_path), gxe.ExpectTableRowCountToEqual(value=1))
+    assert "dc_expectations" not in (tmp_path / "gx" / "great_expectations.yml").read_text()
+
+
+def test_a_context_that_was_opened_earlier_keeps_the_loader(tmp_path):
+    earlier = open_project(tmp_path)
+    add_with_suite(open_project(tmp_path), dce.ExpectTableToMatchBaseline(baseline="b"))
+    earlier.data_sources.add_pandas("later")
+    assert "dc_expectations" in open_project(tmp_path).stores
+
+
+def test_converting_an_ephemeral_context_adds_the_loader(context, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    add_with_suite(context, dce.ExpectTableToMatchBaseline(baseline="b"))
+    context.convert_to_file_context()
+    assert "dc_expectations" in open_project(tmp_path).stores
+
+
+def test_dask_assets_reload(tmp_path):
+    source = open_project(tmp_path).data_sources.add_or_update_dask("lake")
+    source.add_dataframe_asset(
+        "frames", batch_metadata={"team": "sales"}
+    ).add_batch_definition_whole_dataframe("all")
+    source.add_parquet_asset("days", "s3://lake/{day}")
+    source.add_csv_asset("exports", "${EXPORTS}/*.csv", dtype={"zip": "str"})
+    reloaded = open_project(tmp_path).data_sources.get("lake")
+    assert isinstance(reloaded, dce.DaskDatasource)
+    assert json.loads(reloaded.json()) == json.loads(source.json())
+    assert [type(asset) for asset in reloaded.assets] == list(dce.DaskDatasource.asset_types)
+    assert reloaded.get_asset("exports").dtype == {"zip": "str"}
