@@ -28,7 +28,6 @@ from dc_dask.tables.urls import redact
 COMMIT_SECONDS = 1.0
 LONGEST_NAME_BYTES = 200
 LONGEST_ID_BYTES = 2000  # with the name, this fits an entry of a PostgreSQL index
-_SAME_ERROR = ("status", "fingerprint", "reason")
 
 
 class Monitor:
@@ -132,7 +131,7 @@ class Monitor:
     def _record_all(
         self, readings: Mapping[str, Reading], stamps: Mapping[str, str | None]
     ) -> Iterator[tuple[str, Row]]:
-        """Many rows share a commit, but never so many that a kill loses much or other writers wait long."""
+        """Many rows share a commit, but never so many that a kill loses much."""
         waiting = deque(readings)
         while waiting:
             with self._recording() as ledger:
@@ -162,9 +161,11 @@ class Monitor:
         else:
             row, error = self._schedule.judge(reading, ledger.next_step)
         row |= {"batch_id": batch_id, "fingerprint": fingerprint, "stamp": stamp}
-        if error and current and all(current[field] == row[field] for field in _SAME_ERROR):
-            return current, error
         row["settings"] = self._schedule.settings
+        # The rows that a small batch would need rise with each step, but it is still the same error.
+        cause = ("status", "fingerprint", "settings" if fingerprint else "reason")
+        if error and current and all(current[field] == row[field] for field in cause):
+            return current, error
         return ledger.append(row, superseding=current) | {"new": True}, error
 
 

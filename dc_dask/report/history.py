@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from dc_dask.report.page import TEMPLATES, render_chart
 
-# A drawing takes a hundred times as long as a table of bars, and ten times the space.
+# Drawings are slow and large beside tables of bars, and a history can hold a thousand alarms.
 MOST_DRAWINGS = 24
 MOST_BARS = 6
 FIRST_COLUMNS = 30
@@ -114,4 +114,5 @@ def _bars(chart: Mapping[str, Any]) -> dict[str, Any]:
     )
     moved = np.sort(np.argsort(-np.abs(batch - reference), kind="stable")[:MOST_BARS])
     rows = [(labels[index], float(reference[index]), float(batch[index])) for index in moved]
-    return {"title": " × ".join(map(str, chart["columns"])), "rows": rows}
+    longest = np.maximum(reference, batch)[moved].max(initial=1e-6)
+    return {"title": " × ".join(map(str, chart["columns"])), "rows": rows, "longest": longest}

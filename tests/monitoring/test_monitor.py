@@ -3,6 +3,7 @@ import pickle
 import sqlite3
 import tempfile
 from contextlib import closing
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -111,6 +112,37 @@ def test_untestable_batches_never_pass_and_spend_no_step(monitor, tmp_path):
         monitor.result("absent")
     with pytest.raises(KeyError, match="never"):
         monitor.result("never")
+
+
+def test_a_batch_that_stays_too_small_is_recorded_once(monitor):
+    for day in range(4):
+        assert monitor.backfill({"tiny": orders(1).head(2), day: orders(day)})["new"].tolist() == [
+            day == 0,
+            True,
+        ]
+
+
+def test_a_history_of_schema_version_1_opens(baseline, tmp_path, monkeypatch):
+    with closing(sqlite3.connect(tmp_path / "drift.db")) as connection:
+        connection.executescript(Path(__file__).with_name("history_v1.sql").read_text(encoding="utf-8"))
+        (digest,) = connection.execute("SELECT baseline FROM dc_dask_periods").fetchone()
+    monkeypatch.setattr(baseline, "digest", digest)
+    monitor = dc_dask.Monitor(baseline, tmp_path / "drift.db")
+    assert monitor.history()["status"].tolist() == ["passed", "failed", "error"]
+    assert monitor.result("tuesday").drifted_columns == ["price"]
+    assert monitor.check(orders(4), "thursday").alpha == 0.05 / 12
+    monitor.report(tmp_path / "drift.html")
+    assert "price: median" in (tmp_path / "drift.html").read_text(encoding="utf-8")
+
+
+def test_the_report_marks_periods_and_ends_with_the_one_in_use(baseline, history, tmp_path):
+    for day, source in enumerate([baseline, orders(7, 10_000), baseline]):
+        monitor = dc_dask.Monitor(source, history)
+        monitor.check(orders(day), f"load {day}")
+    monitor.report(tmp_path / "drift.html")
+    page = (tmp_path / "drift.html").read_text(encoding="utf-8")
+    assert "Latest batch, load 2." in page
+    assert ">period 1</text>" in page
 
 
 def test_an_empty_batch_is_not_mistaken_for_one_with_a_column_missing(monitor):
