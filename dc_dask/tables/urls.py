@@ -2,7 +2,7 @@
 
 import re
 
-_USER_AND_PASSWORD = re.compile(r"(?<=://)(?:[^\s/:@]*:[^\s'\"]*|[^\s/@]+)@")
+_USER_AND_PASSWORD = re.compile(r"(?<=://)(?:[^\s/:@]*:(?:(?!://)[^\s'\"])*|[^\s/@]+)@")
 _QUERY = re.compile(r"(://[^\s?'\"]*)\?[^\s'\"=]*=[^\s'\"]*[^\s'\".,:;)]")
 
 

@@ -7,8 +7,6 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-import clevercsv
-
 from dc_dask.tables.files.lines import Span
 from dc_dask.tables.files.locations import logger
 
@@ -76,14 +74,27 @@ def find_layout(span: Span, head: bytes, separators: dict[bytes, str]) -> Layout
 
 
 def _sniff(lines: list[str]) -> str:
-    sample = "".join(lines[: max(8, _SAMPLE_CHARACTERS // max(map(len, lines)))]).replace("\0", "")
+    sample = lines[: max(8, _SAMPLE_CHARACTERS // max(map(len, lines)))]
+    present = [separator for separator in SEPARATORS if any(separator in line for line in sample)]
+    # A sniffer favours a mark that is frequent inside cells, and would take the header for a title.
+    candidates = [separator for separator in present if _splits_from_the_top(lines, separator)] or present
+    if len(candidates) <= 1:
+        return candidates[0] if candidates else ","
+    import clevercsv
+
     # Decimal commas between semicolons can line up as well as the semicolons do.
-    sample = re.sub(r"(?m)((?:^|;)-?\d+),(?=\d+;)|(;-?\d+),(?=\d+\r?$)", r"\1\2.", sample)
-    present = [separator for separator in SEPARATORS if separator in sample]
-    if len(present) <= 1:
-        return present[0] if present else ","
-    dialect = clevercsv.Detector().detect(sample, delimiters=present)
-    return (dialect and dialect.delimiter) or max(present, key=lines[0].count)
+    text = re.sub(r"(?m)((?:^|;)-?\d+),(?=\d+;)|(;-?\d+),(?=\d+\r?$)", r"\1\2.", "".join(sample))
+    dialect = clevercsv.Detector().detect(text.replace("\0", ""), delimiters=candidates)
+    return (dialect and dialect.delimiter) or max(candidates, key=lines[0].count)
+
+
+def _splits_from_the_top(lines: list[str], separator: str) -> bool:
+    rows = _first_rows(lines, separator)[0]
+    return bool(rows) and all(len(row) == _usual_width(rows) > 1 for row in rows[:2])
+
+
+def _usual_width(rows: list[list[str]]) -> int:
+    return Counter(map(len, reversed(rows))).most_common(1)[0][0]
 
 
 def _first_rows(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
@@ -109,7 +120,7 @@ def _used_width(rows: list[list[str]]) -> int:
 
 def _count_titles(rows: list[list[str]]) -> int:
     """A line is skipped only if it is far too sparse to be the header, and one that could be follows."""
-    usual = Counter(map(len, reversed(rows))).most_common(1)[0][0]
+    usual = _usual_width(rows)
     width = _used_width([row for row in rows if len(row) == usual])
 
     def is_title(row: list[str]) -> bool:

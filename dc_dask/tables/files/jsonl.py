@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.json
 
 from dc_dask.tables.files.lines import Span
+from dc_dask.tables.files.locations import split_suffixes
 from dc_dask.tables.files.pieces import Piece
 from dc_dask.tables.files.schemas import as_text, conform, unite
 
@@ -33,7 +34,15 @@ def json_spans(span: Span, head: bytes) -> list[tuple[Span, bool]]:
 
 
 def json_piece(span: Span, is_array: bool) -> Piece:
-    schema = unite([table.schema for table in _tables(span, is_array)])
+    shapes = [(table.schema, len(table)) for table in _tables(span, is_array)]
+    schema = unite(schema for schema, _ in shapes)
+    is_one_value = not (is_array or span.start or span.stop) and sum(rows for _, rows in shapes) == 1
+    if (
+        is_one_value
+        and split_suffixes(span.file.path)[0] == ".json"
+        and any(map(pa.types.is_nested, schema.types))
+    ):
+        raise span.file.error("it is one JSON document. Save it as JSON Lines (.jsonl), one object a row.")
     return Piece(span.file, schema, span.size, partial(_read, span, is_array, schema), span.sequential)
 
 

@@ -56,7 +56,8 @@ def _common_type(seen: list[pa.DataType]) -> pa.DataType:
         if all(map(family, kinds)) and len({getattr(kind, "tz", None) for kind in kinds}) == 1:
             # Microseconds reach every year that the coarser units are used for.
             return pa.timestamp("us", kinds[0].tz) if unit else pa.duration("us")
-    return pa.large_string()
+    is_binary = pa.binary() in kinds or pa.large_binary() in kinds
+    return pa.large_binary() if is_binary else pa.large_string()
 
 
 def _cast(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | pa.Array:

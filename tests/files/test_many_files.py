@@ -1,0 +1,177 @@
+"""Folders, globs and lists, and files that disagree."""
+
+import datetime
+import decimal
+import os
+
+import fsspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import dc_dask
+from dc_dask.tables.reading import expand, is_table
+from dc_dask.tables.urls import redact
+from tests.files.reading import cells_of
+
+
+@pytest.fixture(params=["small", "large"])
+def folder(tmp_path, request):
+    if request.param == "large":
+        request.getfixturevalue("tiny_pieces")
+    (tmp_path / "run=7 [old]").mkdir()
+    return tmp_path / "run=7 [old]"
+
+
+def save(path, **columns):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(columns), path)
+
+
+def test_a_folder_a_glob_and_a_list_agree(folder):
+    for n in (2, 1, 3):
+        save(folder / f"{n}.parquet", a=[n])
+    save(folder / "_temporary" / "4.parquet", a=[4])
+    for marker in ("_SUCCESS", ".1.parquet.crc"):
+        (folder / marker).write_text("x")
+    paths = [str(folder / f"{n}.parquet") for n in (1, 2, 3)]
+    assert expand(folder / "*") == paths
+    for source in (
+        folder,
+        f"{folder}/",
+        folder / "*",
+        folder / "**",
+        f"file://{folder}/?.parquet",
+        paths * 2,
+    ):
+        assert cells_of(source) == {"a": [1, 2, 3]}
+
+
+def test_partition_folders_become_columns(folder):
+    days = ["2013-04-01", "2013-04-02 10%3A00", "__HIVE_DEFAULT_PARTITION__"]
+    for n, day in enumerate(days):
+        save(folder / "land=no" / f"day={day}" / "part.parquet", a=[n, n])
+    expected = ["2013-04-01"] * 2 + ["2013-04-02 10:00"] * 2 + [None] * 2
+    assert cells_of(folder) == {"a": [0, 0, 1, 1, 2, 2], "land": ["no"] * 6, "day": expected}
+    assert cells_of(folder / "land=no" / "day=*", ["day"]) == {"day": expected}
+    one = folder / "land=no" / "day=2013-04-01"
+    assert cells_of(one) == {"a": [0, 0]}
+    assert cells_of(one, wanted=["a", "Day"]) == {"a": [0, 0], "day": expected[:2]}
+
+
+def test_a_stored_column_wins_over_its_folder(folder):
+    save(folder / "day=1" / "part.parquet", Day=[5])
+    assert cells_of(folder) == {"Day": [5]}
+
+
+def test_columns_are_matched_by_name_and_gaps_are_null(folder, caplog):
+    save(folder / "1.parquet", **{"air time": [1], "old": ["x"]})
+    save(folder / "2.parquet", new=[[1.5]], AIR_TIME=[2])
+    assert cells_of(folder) == {"air time": [1, 2], "old": ["x", None], "new": [None, [1.5]]}
+    assert "1.parquet' lacks ['new']" in caplog.text
+    assert cells_of(folder, ["new"]) == {"new": [None, [1.5]]}
+
+
+NOON = datetime.datetime(2013, 4, 1, 12)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ([1], [2.5], [1, 2.5]),
+        ([True], [2**60 + 1], [1, 2**60 + 1]),
+        ([-1], pa.array([2**63], pa.uint64()), [-1, 2**63]),
+        ([decimal.Decimal("1.5")], [2], [1.5, 2]),
+        ([1], ["error"], ["1", "error"]),
+        ([None], ["x"], [None, "x"]),
+        (pa.array(["x"]).dictionary_encode(), ["y"], ["x", "y"]),
+        (pa.array(["x"]).dictionary_encode(), pa.array(["y"]).dictionary_encode(), ["x", "y"]),
+        ([[1, 2]], pa.array([[0.5, 1.5]], pa.list_(pa.float32(), 2)), [[1, 2], [0.5, 1.5]]),
+        ([[1, 2]], ["oops"], ["[1, 2]", "oops"]),
+        ([{"a": 1}], [{"b": 2}], ['{"a": 1}', '{"b": 2}']),
+        (pa.array([NOON], pa.timestamp("ns")), pa.array([NOON], pa.timestamp("ms")), [NOON, NOON]),
+        ([NOON.date()], ["2013-04-02"], ["2013-04-01", "2013-04-02"]),
+        ([b"\xff"], ["x"], [b"\xff", b"x"]),
+    ],
+)
+def test_types_that_differ_lose_no_value(folder, first, second, expected):
+    save(folder / "1.parquet", a=first)
+    save(folder / "2.parquet", a=second)
+    assert cells_of(folder) == {"a": expected}
+
+
+def test_each_csv_has_its_own_dialect_and_may_be_empty(folder):
+    for name, text in {"1": "a,b\n1,x\n", "2": "", "3": "Title\nB;A\ny;2\n", "4": "a,b\n"}.items():
+        (folder / f"{name}.csv").write_text(text)
+    assert cells_of(folder) == {"a": ["1", "2"], "b": ["x", "y"]}
+
+
+def test_linked_files_and_folders_are_read(tmp_path):
+    save(tmp_path / "elsewhere" / "1.parquet", a=[1])
+    save(tmp_path / "2.parquet", a=[2])
+    (tmp_path / "table").mkdir()
+    (tmp_path / "table" / "folder").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "table" / "linked.parquet").symlink_to(tmp_path / "2.parquet")
+    assert cells_of(tmp_path / "table") == {"a": [1, 2]}
+
+
+def test_other_files_in_a_folder_are_reported(tmp_path, caplog):
+    save(tmp_path / "1.parquet", a=[1])
+    (tmp_path / "README.md").write_text("About")
+    assert cells_of(tmp_path) == {"a": [1]}
+    assert "README.md" in caplog.text
+    (tmp_path / "manifest.json").write_text('{"files": 1}')
+    with pytest.raises(ValueError, match="holds JSON Lines and Parquet files"):
+        dc_dask.open_table(tmp_path)
+
+
+def test_a_delta_table_is_not_read_as_plain_files(tmp_path):
+    save(tmp_path / "1.parquet", a=[1])
+    save(tmp_path / "_delta_log" / "0.checkpoint.parquet", a=[1])
+    with pytest.raises(ValueError, match="Delta Lake"):
+        dc_dask.open_table(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["absent.csv", "*.tsv", "empty"])
+def test_a_source_without_files_is_an_error_even_among_others(tmp_path, name):
+    save(tmp_path / "1.parquet", a=[1])
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(FileNotFoundError) as caught:
+        dc_dask.open_table([tmp_path / "1.parquet", tmp_path / name])
+    assert name in str(caught.value)
+
+
+def test_a_pipe_is_refused(tmp_path):
+    os.mkfifo(tmp_path / "pipe.csv")
+    with pytest.raises(ValueError, match="is a pipe"):
+        dc_dask.open_table(tmp_path / "pipe.csv")
+
+
+def test_expanded_urls_can_be_opened(tmp_path):
+    root = f"memory://{tmp_path.name}"
+    for n in (2, 1):
+        with fsspec.open(f"{root}/day={n}/t.csv", "w") as file:
+            file.write(f"a,b\n{n},x\n")
+    assert expand(f"{root}/day=*") == [f"{root}/day=1", f"{root}/day=2"]
+    assert [cells_of(url)["a"] for url in expand(f"{root}/*/*.csv")] == [["1"], ["2"]]
+
+
+def test_tables_are_told_from_saved_baselines_by_name(tmp_path):
+    assert all(
+        map(is_table, [tmp_path, "a.CSV.gz", "s3://lake/a/*", "s3://lake/a/", "https://a.test/a.csv?b=c"])
+    )
+    assert not any(map(is_table, ["flights.baseline", "https://a.test/flights?b=c"]))
+
+
+@pytest.mark.parametrize(
+    ("text", "safe"),
+    [
+        ("at s3://KEY:se/cr@et@lake/a.csv: denied", "at s3://***@lake/a.csv: denied"),
+        ("https://token@a.test/a.csv", "https://***@a.test/a.csv"),
+        ("url='https://a.test/a.csv?sig=secret&b=c'", "url='https://a.test/a.csv?***'"),
+        ("zip://a.csv::ftp://me:secret@a.test/a.zip", "zip://a.csv::ftp://***@a.test/a.zip"),
+        ("s3://lake/day=1/part-?.csv", "s3://lake/day=1/part-?.csv"),
+    ],
+)
+def test_credentials_are_removed_from_urls(text, safe):
+    assert redact(text) == safe
