@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from dc_dask.cli import checks
+from dc_dask.cli import checks, monitoring
 from dc_dask.cli.printing import write
 from dc_dask.cli.running import guarded
 
@@ -37,5 +37,12 @@ def _options(
 
 
 # Each command is guarded by itself, since Typer would turn some of its errors into status 1.
-for command in (checks.baseline, checks.drift, checks.independence):
+for command in (
+    checks.baseline,
+    checks.drift,
+    checks.independence,
+    monitoring.monitor,
+    monitoring.backtest,
+    monitoring.report,
+):
     app.command()(guarded(command))

@@ -46,6 +46,7 @@ def baseline(
     Example:
       dc-dask baseline 'lake/2013-0[1-3]-*.parquet' -o flights.baseline --batch-by date
     """
+    options.protect_inputs(output, reference)
     settings: dict[str, Any] = {
         "columns": options.parse_names(columns),
         "ignore": options.parse_names(ignore),
@@ -78,6 +79,7 @@ def drift(
     Example:
       dc-dask drift today.csv --baseline flights.baseline --tolerance 2% --html drift.html
     """
+    options.protect_inputs(html, [*batch, baseline])
     limits = options.parse_limits(tolerance, robustness, alpha)
     with computing(scheduler):
         result = dc_dask.check_drift(batch, baseline, seed=seed, progress=show_progress(), **limits)
@@ -105,6 +107,7 @@ def independence(
     Example:
       dc-dask independence scores.parquet --x score --y gender,age
     """
+    options.protect_inputs(html, batch)
     settings = options.parse_limits(tolerance, robustness, alpha)
     if isinstance(settings.get("tolerance"), dict):
         raise ValueError("An independence check takes one --tolerance for all columns, such as 1%.")

@@ -1,6 +1,7 @@
 """Options that several commands share, and the parsers of their values."""
 
 import csv
+import os
 import re
 from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any
@@ -56,7 +57,7 @@ Period = Annotated[
 
 
 def parse_share(text: str, option: str) -> float:
-    """ "1%" or "0.01", from 0 up to but not including 1."""
+    """A share written as 1% or 0.01, from 0 up to but not including 1."""
     number = text.strip()
     try:
         share = Decimal(number.removesuffix("%")) / (100 if number.endswith("%") else 1)
@@ -100,6 +101,13 @@ def parse_types(values: list[str] | None) -> dict[str, str] | None:
             raise ValueError(f"--type takes COLUMN=KIND, such as zip=category, not {kind!r}.")
         types[column] = kind.lower()
     return types or None
+
+
+def protect_inputs(output: str | None, inputs: list[str]) -> None:
+    if output and os.path.realpath(output) in map(os.path.realpath, inputs):
+        raise ValueError(
+            f"{output} is an input of this command, and would be overwritten. Choose another name."
+        )
 
 
 def _assignments(values: list[str] | None) -> list[tuple[str, str]]:
