@@ -37,7 +37,7 @@ def main(folder):
     dd.from_pandas(flights[~known_good], npartitions=4).to_parquet(folder / "later")
 
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address="127.0.0.1:0") as cluster,
         Client(cluster),
     ):
         # With batch_by, the baseline learns how much ordinary days differ, so weather raises few alarms.

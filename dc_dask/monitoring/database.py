@@ -4,6 +4,7 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -41,8 +42,7 @@ class Database:
             )
         except (ImportError, sa.exc.NoSuchModuleError) as error:
             raise HistoryError(
-                f"The history at {self.name} needs a driver: {error}. Install one, as with "
-                "`pip install psycopg2-binary`, and name it in the URL: postgresql+psycopg2://..."
+                f"The history at {self.name} needs a driver, such as `pip install psycopg2-binary`: {error}"
             ) from error
         self._prepare(create)
 
@@ -111,6 +111,8 @@ def _to_url(location: Location) -> sa.URL:
             raise ValueError("history is not a valid SQLAlchemy URL.") from None
     else:
         url = sa.URL.create("sqlite", database=os.fspath(location))
+    if url.drivername in ("postgresql", "postgres"):  # SQLAlchemy's default driver depends on its version
+        url = url.set(drivername="postgresql+psycopg" if find_spec("psycopg") else "postgresql+psycopg2")
     if url.get_backend_name() == "postgresql":
         if "@" in (url.host or ""):  # the driver's errors would print that part of the password
             raise ValueError("Write an @ in the history's password as %40.")

@@ -83,14 +83,16 @@ def _overview(result: Mapping[str, Any]) -> dict[str, Any]:
     `net_share` is the changed share less what a signal is allowed above the general tolerance.
     So it exceeds the tolerance exactly when the batch fails, which the plain changed share need not.
     """
-    excesses = [
-        signal["changed_share"] - signal["tolerance"] - (signal["allowance"] or 0)
+    general = result["tolerance"]  # None under a count of rows, which no single share stands for
+    nets = [
+        signal["changed_share"]
+        - signal["allowance"]
+        - (0 if general is None else signal["tolerance"] - general)
         for signal in result["signals"]
         if signal["changed_share"]
     ]
-    general = result["tolerance"] or 0
     return {
-        "net_share": max(0, general + max(excesses, default=-general)) if result["signals"] else None,
+        "net_share": max([0, *nets]) if result["signals"] else None,
         "shares": {
             str(column["column"]): round(column["changed_share"] or 0, 4)
             for column in result["columns"]

@@ -9,6 +9,7 @@ from dask.callbacks import Callback
 import dc_dask
 from dc_dask import open_table
 from dc_dask.monitoring import partitions, summaries
+from tests.files.test_remote import s3  # noqa: F401
 from tests.monitoring.orders import dated, in_cents, orders
 
 
@@ -123,6 +124,20 @@ def test_a_rewrite_that_keeps_size_and_time_is_noticed(monitor, tmp_path, monkey
     path.write_text(path.read_text().replace("DE", "XX"))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert not monitor.backfill(path)["passed"].any()
+
+
+@pytest.mark.services
+def test_objects_are_stamped_by_their_contents(monitor, s3):  # noqa: F811
+    text = orders(1).to_csv(index=False)
+    for day in (1, 2):
+        s3.pipe(f"lake/orders/day={day}/part.csv", text.encode())
+    assert monitor.backfill("s3://lake/orders/*")["passed"].tolist() == [True, True]
+    assert all(partitions.stamp_partitions("s3://lake/orders/*").values())
+    s3.pipe("lake/orders/day=2/part.csv", text.replace("DE", "XX").encode())
+    assert monitor.backfill("s3://lake/orders/*")[["batch_id", "new", "passed"]].values.tolist() == [
+        ["s3://lake/orders/day=1", False, True],
+        ["s3://lake/orders/day=2", True, False],
+    ]
 
 
 def test_a_file_that_is_still_settling_is_always_read(lake):

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 import dc_dask
 from dc_dask.monitoring.database import HistoryError
+from dc_dask.monitoring.reporting import open_histories
 from tests.monitoring.orders import in_cents, orders
-from tests.services import free_port
 
 
 def test_steps_follow_the_schedule_across_restarts(baseline, history):
@@ -135,6 +135,27 @@ def test_a_history_of_schema_version_1_opens(baseline, tmp_path, monkeypatch):
     assert "price: median" in (tmp_path / "drift.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize("limit", [{}, {"tolerance": {"price": 0.2}}])
+def test_the_plotted_share_is_above_the_line_exactly_for_alarms(baseline, tmp_path, limit):
+    batches = {nulls: orders(nulls) for nulls in range(0, 900, 100)}
+    for nulls, batch in batches.items():
+        batch.loc[batch.index < nulls, "price"] = None
+    passed = dc_dask.Monitor(baseline, tmp_path / "drift.db", **limit).backfill(batches)["passed"]
+    (stored,) = open_histories(tmp_path / "drift.db", None)
+    below = [row["overview"]["net_share"] <= row["tolerance"] for row in stored.checks(overview=True)]
+    assert below == passed.tolist()
+    assert set(below) == {True, False}
+
+
+def test_a_count_of_tolerated_rows_is_reported_without_a_line(baseline, tmp_path):
+    monitor = dc_dask.Monitor(baseline, tmp_path / "drift.db", robustness=30)
+    assert monitor.check(orders(1), "monday").robustness == 30
+    monitor.report(tmp_path / "drift.html")
+    page = (tmp_path / "drift.html").read_text(encoding="utf-8")
+    assert "<dt>Tolerated rows</dt><dd>30</dd>" in page
+    assert "Tolerance" not in page
+
+
 def test_the_report_marks_periods_and_ends_with_the_one_in_use(baseline, history, tmp_path):
     for day, source in enumerate([baseline, orders(7, 10_000), baseline]):
         monitor = dc_dask.Monitor(source, history)
@@ -204,9 +225,9 @@ def test_a_history_that_would_not_last_is_refused(baseline, location):
 
 
 @pytest.mark.services
-def test_an_unreachable_server_is_named_without_its_password(baseline):
-    url = f"postgresql+psycopg2://me:secret@127.0.0.1:{free_port()}/lake?sslpassword=secret"
-    with pytest.raises(HistoryError, match="/lake") as caught:
+def test_a_missing_database_is_named_without_its_password(baseline, postgres_url):
+    url = f"postgresql://tester:secret@127.0.0.1:{sa.make_url(postgres_url).port}/lake?sslpassword=secret"
+    with pytest.raises(HistoryError, match=r"/lake.*does not exist") as caught:
         dc_dask.Monitor(baseline, url)
     assert "secret" not in str(caught.value)
 
