@@ -20,9 +20,9 @@ from dc_dask.checks.notes import baseline_notes
 from dc_dask.checks.settings import read_seed
 from dc_dask.checks.summary import Summary
 from dc_dask.core.errors import InsufficientDataError
-from dc_dask.tables import reading
 from dc_dask.tables.batches import period_word
 from dc_dask.tables.names import listed, match_columns, require_columns
+from dc_dask.tables.reading import open_table
 from dc_dask.tables.scans import Scan, Steps, run_job
 from dc_dask.tables.times import looks_like_date
 from dc_dask.tables.urls import redact
@@ -33,10 +33,11 @@ Names = Hashable | Iterable[Hashable] | None
 class Baseline:
     """Encoders fitted on a reference table, the sums of its rows, and what its past batches taught."""
 
-    def __init__(self, layout: Layout, reference: Summary, rows: int, history: History | None) -> None:
+    def __init__(self, layout: Layout, reference: Summary, aside: Summary, history: History | None) -> None:
         self.layout = layout
         self.reference = reference
-        self.rows = rows
+        self.aside = aside
+        self.rows = reference.rows + aside.rows
         self.history = history
 
     @classmethod
@@ -71,7 +72,7 @@ class Baseline:
             fitted = yield from fit_steps(names, kinds, read_seed(seed), batch_by=marker, period=period)
             if fitted is None:
                 raise InsufficientDataError("The reference has no rows.")
-            baseline = cls(fitted.layout, fitted.tested, fitted.table_rows, None)
+            baseline = cls(fitted.layout, fitted.tested, fitted.aside, None)
             if fitted.batches:
                 dated = looks_like_date(list(fitted.batches)).any()
                 baseline.history = History.learn(
@@ -79,7 +80,9 @@ class Baseline:
                 )
             return baseline
 
-        return run_job(reading.open_table(reference), job, progress=progress)
+        return run_job(
+            open_table(reference, wanted=[*listed(columns), *listed(batch_by)]), job, progress=progress
+        )
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -98,7 +101,7 @@ class Baseline:
         """The baseline itself, the one saved at a path, or one fitted on a table."""
         if isinstance(baseline, Baseline):
             return baseline
-        if isinstance(baseline, str | os.PathLike) and not reading.is_table(os.fspath(baseline)):
+        if isinstance(baseline, str | os.PathLike) and storage.holds_baseline(baseline):
             return cls.load(baseline)
         return cls.fit(baseline, seed=seed)
 
@@ -173,7 +176,7 @@ class Baseline:
 
     @cached_property
     def family(self) -> Family:
-        return Family(self.layout)
+        return Family(self.layout, self.aside)
 
     @property
     def stretch(self) -> float:
@@ -186,13 +189,14 @@ class Baseline:
 
     def _document(self) -> bytes:
         return storage.to_json(
-            {name: getattr(self, name) for name in ("layout", "reference", "rows", "history")}
+            {name: getattr(self, name) for name in ("layout", "reference", "aside", "history")}
         )
 
     def _check_consistency(self) -> None:
         empty = self.layout.summarize({}, pd.DataFrame(), keep_rows=False)
         shapes = [
-            np.shape(getattr(self.reference, name)) == np.shape(getattr(empty, name))
+            np.shape(getattr(summary, name)) == np.shape(getattr(empty, name))
+            for summary in (self.reference, self.aside)
             for name in ("counts", "spans", "pairs", "moments")
         ]
         allowances = self.history is None or self.history.allowances.shape == (len(self.family.slots),)

@@ -36,9 +36,9 @@ def check_drift(
     `tolerance` (also by column, as `{"delay": 0.3, "*": 0.01}`) or a count `robustness`. A batch from
     the reference's distribution then fails with chance at most `alpha`. The batch is read once.
     """
-    table = open_table(batch)
-    job = drift_job(baseline, tolerance=tolerance, robustness=robustness, alpha=alpha, seed=seed)
-    return run_job(table, job, progress=progress)
+    fitted = Baseline.coerce(baseline, seed=seed)
+    job = drift_job(fitted, tolerance=tolerance, robustness=robustness, alpha=alpha, seed=seed)
+    return run_job(open_table(batch, wanted=fitted.columns), job, progress=progress)
 
 
 def drift_job(
@@ -93,7 +93,7 @@ def _decide(summary: Summary, baseline: Baseline, settings: Settings) -> DriftRe
     passed = not any(signal.fired for signal in signals)
     if passed:
         _require_enough_rows(comparison, settings)
-    explanation = Explanation(comparison, signals, events, history)
+    explanation = Explanation(comparison, signals, events, history, settings)
     detectable = _detectable_share(comparison, signals, settings)
     return DriftResult(
         passed=passed,
@@ -129,13 +129,13 @@ def _require_enough_rows(comparison: Comparison, settings: Settings) -> None:
     else:
         remedy = f"No number of rows would be enough: the tolerance must be below {1 / stretch:.0%}."
     raise InsufficientDataError(
-        f"With {batch:,.0f} rows in the batch and {reference * stretch:,.0f} in the reference, even a wholly "
-        f"null column would pass at this tolerance and alpha. {remedy}"
+        f"With {batch:,.0f} rows in the batch and {reference * stretch:,.0f} in the reference, "
+        f"even a wholly null column would pass at this tolerance and alpha. {remedy}"
     )
 
 
 def _detectable_share(comparison: Comparison, signals: list[Signal], settings: Settings) -> float | None:
-    """Foreign rows are out of range, or have an unseen label, in every column: the first such count decides."""
+    """Foreign rows are out of range or unseen in every column, so the first such count to fire decides."""
     family, usual = comparison.family, comparison.rates[1]
     foreign = [at for at, slot in enumerate(family.counted) if slot.cause in (Cause.RANGE, Cause.UNSEEN)]
     # The last event of a range signal is "far above", or "invalid" for a column that has no range.

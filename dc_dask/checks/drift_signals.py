@@ -13,14 +13,16 @@ from dc_dask.checks.settings import Settings
 from dc_dask.checks.signals import Law, Signal, Verdict, adjusted, ceiling_share, judge_kernel
 from dc_dask.checks.summary import Summary
 from dc_dask.core import counts, decision
-from dc_dask.core.tallies import INVALID, LEVELS
+from dc_dask.core.tallies import GROUPS, INVALID, LEVELS, NULL
 from dc_dask.tables.channels import Cause
 
 Floats = NDArray[np.float64]
 
-# Real rows come in clusters, so each count is trusted as if it came from a third as many rows.
-CLUSTER_ROWS = 3
+# Evidence is divided by these. The bound needs 2; values and labels get more, as real rows come in clusters.
+_DISCOUNTS = {Cause.NULLS: 2, Cause.RANGE: 2, Cause.UNSEEN: 3, Cause.VALUES: 3}
 WHOLE_ROW = "whole row"
+_NULL_LEVEL = np.arange(LEVELS) == NULL
+_NULL_CELLS = np.logical_or.outer(_NULL_LEVEL[:GROUPS], _NULL_LEVEL[:GROUPS])
 _KERNEL_WEIGHTS = {"column": 0.5, "pair": 0.4, "row": 0.1}
 
 
@@ -39,7 +41,7 @@ class Slot:
 class Family:
     """A layout's signals: first the counts, then the kernels on columns, on pairs and on the row."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, aside: Summary) -> None:
         self.layout = layout
         runs = [
             (index, cause, channel.events[channel.events[:, 0] == cause])
@@ -48,12 +50,21 @@ class Family:
             if cause != Cause.NULLS or index == layout.first_channel[layout.owners[index].name]
         ]
         runs = [run for run in runs if len(run[2])]
+        # A lone null is counted on a channel of its own, which `rates` appends.
+        lone = np.array([[Cause.NULLS, NULL, INVALID, False]])
+        runs += [(len(layout.channels) + link, Cause.NULLS, lone) for link in range(len(layout.null_links))]
         sizes = [len(events) for _, _, events in runs]
         self.events = np.vstack([events for _, _, events in runs]).astype(np.intp)
         self.event_channels = np.repeat([index for index, _, _ in runs], sizes)
         self.bounds = np.cumsum([0, *sizes])
+        self.discounts = np.array([_DISCOUNTS[cause] for _, cause, _ in runs])
         self.kernel_channels = [index for index, channel in enumerate(layout.channels) if channel.has_kernel]
         self.pair_features = layout.pair_features(see_nulls=False)
+        # A null counts as the average cell set aside, so a wave of nulls moves no column or pair kernel.
+        self.level_fill, self.pair_fill = (
+            _average(aside.counts, _NULL_LEVEL),
+            _average(aside.pairs, _NULL_CELLS),
+        )
 
         name, owners = layout.channel_name, [owner.name for owner in layout.owners]
         kernels = {
@@ -62,16 +73,13 @@ class Family:
             "row": [(0, WHOLE_ROW, block.members) for block in layout.blocks],
         }
         total = sum(weight for scope, weight in _KERNEL_WEIGHTS.items() if kernels[scope])
+        counted = [(index, cause.name.lower(), cause) for index, cause, _ in runs if index < len(owners)]
+        for pair, side in layout.null_links:
+            partner = owners[layout.pairs[pair, 1 - side]]
+            counted.append((int(layout.pairs[pair, side]), f"nulls where {partner} has a value", Cause.NULLS))
         self.counted = [
-            Slot(
-                f"{name(index)}: {cause.name.lower()}",
-                "column",
-                index,
-                (owners[index],),
-                cause,
-                0.5 / len(runs),
-            )
-            for index, cause, _ in runs
+            Slot(f"{name(index)}: {title}", "column", index, (owners[index],), cause, 0.5 / len(runs))
+            for index, title, cause in counted
         ]
         self.kernels = [
             Slot(
@@ -85,8 +93,11 @@ class Family:
 
     def rates(self, summary: Summary) -> Floats:
         """The share of rows for which each event holds."""
-        below = np.zeros((len(summary.counts), LEVELS + 1), np.int64)
-        np.cumsum(summary.counts, axis=1, out=below[:, 1:])
+        below = np.zeros((len(summary.counts) + len(self.layout.null_links), LEVELS + 1), np.int64)
+        np.cumsum(summary.counts, axis=1, out=below[: len(summary.counts), 1:])
+        for row, (pair, side) in enumerate(self.layout.null_links, len(summary.counts)):
+            below[row, INVALID] = summary.pairs[pair].take(NULL, axis=side)[INVALID:].sum()
+            below[row, LEVELS] = summary.rows
         _, first, stop, inverted = self.events.T
         inside = below[self.event_channels, stop] - below[self.event_channels, first]
         present = below[self.event_channels, LEVELS] - below[self.event_channels, INVALID]
@@ -94,12 +105,17 @@ class Family:
 
     def needed_evidence(self, alpha: float) -> Floats:
         """For each count signal, what one of its events must reach."""
-        return CLUSTER_ROWS * np.log(np.diff(self.bounds) / (alpha * self.counted[0].weight))
+        return self.discounts * np.log(np.diff(self.bounds) / (alpha * self.counted[0].weight))
+
+
+def _average(counts: NDArray[np.integer], null: NDArray[np.bool_]) -> Floats:
+    present = counts * ~null
+    return present / np.maximum(1, present.sum(axis=tuple(range(1, counts.ndim)), keepdims=True))
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """A batch against the reference. A share of the whole reference is `stretch` times that of its tested rows."""
+    """A batch against the tested rows of the reference, whose table is `stretch` times as long."""
 
     family: Family
     batch: Summary
@@ -135,9 +151,12 @@ class Comparison:
         """The MMD of each kernel signal."""
         layout, (n, m) = self.family.layout, self.sizes
         levels = self.batch.counts / n - self.reference.counts / m
+        levels += levels[:, _NULL_LEVEL] * self.family.level_fill
+        cells = self.batch.pairs / n - self.reference.pairs / m
+        cells += cells[:, _NULL_CELLS].sum(axis=1)[:, None, None] * self.family.pair_fill
         columns = [layout.channels[index].embed(levels[index]) for index in self.family.kernel_channels]
         first, second = self.family.pair_features
-        pairs = first.transpose(0, 2, 1) @ (self.batch.pairs / n - self.reference.pairs / m) @ second
+        pairs = first.transpose(0, 2, 1) @ cells @ second
         rows = [
             (self.batch.moments / n - self.reference.moments / m) @ block.whitening for block in layout.blocks
         ]
@@ -198,7 +217,7 @@ class Comparison:
         )
         events, found = counts.strongest_rises(rates, usual, family.bounds, *self.sizes, tolerated)
         thresholds = counts.firing_rates(usual[events], *self.sizes, tolerated, family.needed_evidence(alpha))
-        pvalues = np.diff(family.bounds) * np.exp(-found / CLUSTER_ROWS)
+        pvalues = np.diff(family.bounds) * np.exp(-found / family.discounts)
         for rate, *verdict in np.c_[rates[events], pvalues, thresholds, self._risen_shares(alpha)].tolist():
             record(rate, Verdict(*verdict))
 
@@ -221,14 +240,13 @@ class Comparison:
     def _law(self, slot: Slot) -> Law | None:
         layout, reference, batch = self.family.layout, self.reference, self.batch
         if slot.scope == "column":
-            return mmd_law(
-                reference.counts[slot.index], batch.counts[slot.index], layout.channels[slot.index].features()
-            )
+            features = layout.channels[slot.index].features()
+            features[NULL] = self.family.level_fill[slot.index] @ features
+            return mmd_law(reference.counts[slot.index], batch.counts[slot.index], features)
         if slot.scope == "pair":
-            first, second = (features[slot.index] for features in self.family.pair_features)
-            return mmd_law(
-                reference.pairs[slot.index].ravel(), batch.pairs[slot.index].ravel(), np.kron(first, second)
-            )
+            features = np.kron(*(side[slot.index] for side in self.family.pair_features))
+            features[_NULL_CELLS.ravel()] = self.family.pair_fill[slot.index].ravel() @ features
+            return mmd_law(reference.pairs[slot.index].ravel(), batch.pairs[slot.index].ravel(), features)
         if reference.groups is None or batch.groups is None:
             return None
         features = layout.blocks[0].features(in_canonical_order(np.hstack([reference.groups, batch.groups])))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dc_dask.checks.layout import Layout
-from dc_dask.checks.pairing import lay_out
+from dc_dask.checks.pairing import lay_out, link_nulls
 from dc_dask.checks.summary import Summary
 from dc_dask.core.errors import InsufficientDataError
 from dc_dask.tables.batches import batch_labels, by_batch
@@ -29,8 +29,12 @@ _SAMPLE_CELLS = 5_000_000
 class Fitted:
     layout: Layout
     tested: Summary
-    table_rows: int
+    aside: Summary
     batches: dict[str, Summary]
+
+    @property
+    def table_rows(self) -> int:
+        return self.tested.rows + self.aside.rows
 
 
 def rows_aside(table_rows: int) -> int:
@@ -78,8 +82,7 @@ def fit_steps(
     rows = sample.shuffled()
     draw = Draw(min(rows_aside(sample.table_rows), len(rows)), sample.table_rows)
     if batch_by is not None:
-        batches, batch_names = pd.factorize(batch_labels(rows[batch_by], period))
-        draw = replace(draw, batches=batches, batch_names=batch_names)
+        draw = replace(draw, batches=pd.factorize(batch_labels(rows[batch_by], period))[0])
     rng = np.random.default_rng(seed)
     encoders = [fit_encoder(name, rows[own], draw, kinds.get(name), rng) for name, own in names.items()]
     if x is not None and (unfit := [encoder for encoder in encoders if encoder.watched != "values"]):
@@ -89,14 +92,17 @@ def fit_steps(
         )
     aside = rows.iloc[: draw.aside]
     layout = lay_out(encoders, names, aside, x)
+    if batch_by is not None:
+        layout = link_nulls(layout, names, aside)
+    set_aside = layout.summarize(names, aside, keep_rows=False)
     if batch_by is None and len(rows) == sample.table_rows:
-        return Fitted(layout, layout.summarize(names, rows.iloc[draw.aside :], keep_rows=None), len(rows), {})
+        return Fitted(layout, layout.summarize(names, rows.iloc[draw.aside :], keep_rows=None), set_aside, {})
 
     # The rows set aside are subtracted, not skipped: a second read may bring the rows in another order.
     scan = Scan(columns, partial(layout.summarize, names, keep_rows=False), operator.add)
     past = {} if batch_by is None else (yield by_batch(scan, batch_by, period))
     whole = reduce(operator.add, past.values()) if past else (yield scan)
-    tested = whole.without(layout.summarize(names, aside, keep_rows=False))
+    tested = whole.without(set_aside)
     if (
         whole.rows != sample.table_rows
         or np.minimum(tested.counts, 0).sum(axis=1).min() < -0.01 * draw.aside - 2
@@ -104,4 +110,4 @@ def fit_steps(
         raise ValueError("The table changed between two reads of it. Persist it, or save it first.")
     # Rounding can put a vector on the other side of a cut in another block.
     tested = replace(tested, counts=np.maximum(tested.counts, 0), pairs=np.maximum(tested.pairs, 0))
-    return Fitted(layout, tested, whole.rows, past)
+    return Fitted(layout, tested, set_aside, past)

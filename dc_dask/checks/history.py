@@ -12,7 +12,6 @@ from dc_dask.checks.drift_signals import Comparison, Family
 from dc_dask.checks.summary import Summary
 from dc_dask.tables.batches import NO_BATCH
 
-HEADROOM = 1.25
 SHORT_HISTORY = 30
 _ALPHA = 0.05
 _FEWEST_TO_COMPARE = 6
@@ -31,7 +30,7 @@ class Unusual:
 
 @dataclass(frozen=True)
 class History:
-    """For each signal, in the family's order: the largest changed share of a good past batch, and its allowance."""
+    """For each signal in turn: the largest changed share of a good past batch, and its allowance."""
 
     unit: str
     batches: list[str]
@@ -74,13 +73,19 @@ class History:
             batches,
             reached,
             order[rank, slots],
-            np.minimum(1, HEADROOM * reached),
+            _allowances(reached, len(batches)),
             list(unusual.values()),
         )
 
     @property
     def units(self) -> str:
         return self.unit + ("es" if self.unit == "batch" else "s")
+
+
+def _allowances(reached: NDArray[np.float64], batches: int) -> NDArray[np.float64]:
+    """A record is soon broken, a small one by a larger factor and one from a short history sooner."""
+    headroom = np.clip(2 / np.sqrt(batches), 0.2, 0.5)
+    return reached + headroom * np.sqrt(reached) * (1 - reached)
 
 
 def _count_apart(ranked: NDArray[np.float64]) -> NDArray[np.intp]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from dc_dask.checks.fitting import fit_steps, read_types
 from dc_dask.checks.independence_signals import Association
-from dc_dask.checks.notes import at_least, joined, unusable_batch
+from dc_dask.checks.notes import at_least, joined, tolerated, unusable_batch
 from dc_dask.checks.profiles import MOST_CHARTS, Profile, pair_chart
 from dc_dask.checks.results import IndependenceResult
 from dc_dask.checks.settings import DEFAULT_TOLERANCE, read_settings
@@ -43,7 +43,7 @@ def check_independence(
     job = independence_job(
         x=x, y=y, types=types, tolerance=tolerance, robustness=robustness, alpha=alpha, seed=seed
     )
-    return run_job(open_table(batch), job, progress=progress)
+    return run_job(open_table(batch, wanted=listed(x) + listed(y)), job, progress=progress)
 
 
 def independence_job(
@@ -98,7 +98,7 @@ def _decide(association: Association, facts: dict[str, Any]) -> IndependenceResu
         layout.owners[member].name for index in reach if reach[index] for member in layout.pairs[index]
     }
     watched.update(name for signal in dependent for name in signal.columns)
-    blind = "too few of its rows differ from the rest, or too few of its partners', to show a dependence at this tolerance"
+    blind = "too few rows vary, here or on the other side, to show a dependence at this tolerance"
     columns = [
         {
             "column": encoder.name,
@@ -163,4 +163,7 @@ def _failure(facts: dict[str, Any], signals: list[Signal]) -> str:
         found = (
             f"{joined(facts['x'])} and {joined(facts['y'])} are related as a whole, though no pair of them is"
         )
-    return f"{found}. It would take {at_least(worst.changed_share)} of rows to explain it (tolerance {percent(worst.tolerance)})."
+    extent = f"{at_least(worst.changed_share)} of rows"
+    return (
+        f"{found}. It would take {extent} to explain it ({tolerated(worst.tolerance, facts['robustness'])})."
+    )

@@ -59,16 +59,15 @@ class Association:
             means = tested.moments / tested.rows
             statistic = float(np.linalg.norm(means[1:, 1:] - np.outer(means[1:, 0], means[0, 1:])))
             level = self.settings.alpha * _BLOCK_WEIGHT
-            law = None if any(signal.fired for signal in signals) else self._block_law
-            signals.append(
-                self._signal(
-                    "kernel", -1, level, statistic, self._judge_kernel(statistic, level, law, len(signals))
-                )
+            undecided = not any(signal.fired for signal in signals)
+            verdict = self._judge_kernel(
+                statistic, level, self._block_law if undecided else None, len(signals)
             )
+            signals.append(self._signal("kernel", -1, level, statistic, verdict))
         return signals
 
     def detectable_share(self, index: int) -> float | None:
-        """The share of rows that must tie a pair's columns together for its count to fire; None if all would not."""
+        """The share of rows that must tie a pair together for its count to fire; None if none would do."""
         table = self.fitted.tested.pairs[index].astype(np.float64)
         down, across = table.sum(axis=1), table.sum(axis=0)
         # Tied rows pair the columns' groups in order, which is as dependent as these margins allow.

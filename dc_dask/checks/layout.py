@@ -1,7 +1,7 @@
 """What a check measures (channels, pairs of them, whole rows), and how a block of rows becomes a summary."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -19,11 +19,15 @@ _ROWS_IN_CACHE = 4096
 
 @dataclass(frozen=True)
 class Layout:
-    """`blocks` holds one kernel on the whole row for drift, one on each side for independence, or none."""
+    """`blocks` holds one kernel on the whole row for drift, one on each side for independence, or none.
+
+    `null_links` holds [pair, side] for each channel that is usually null together with the pair's other one.
+    """
 
     encoders: list[Encoder]
     pairs: NDArray[np.int64]
     blocks: list[RowKernel]
+    null_links: list[list[int]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         used = np.concatenate([self.pairs.ravel(), *(block.members for block in self.blocks)])

@@ -21,6 +21,10 @@ def at_least(share: float) -> str:
     return f"at least {percent(math.floor(share * scale) / scale)}" if share >= 1e-4 else "a few"
 
 
+def tolerated(share: float, rows: int | None) -> str:
+    return f"tolerance {percent(share)}" if rows is None else f"robustness {rows:,}"
+
+
 def unusable_batch(rows: int, missing: Sequence[str]) -> str | None:
     """Why a batch can't be checked at all, if so."""
     if missing:
@@ -32,15 +36,13 @@ def baseline_notes(layout: Layout, history: History | None) -> list[str]:
     notes = []
     for watched in ("nulls", "nulls and length"):
         if names := [encoder.name for encoder in layout.encoders if encoder.watched == watched]:
-            notes.append(
-                f"Watched for {watched} only, since they differ in every batch: {joined(names, 10)}."
-            )
+            notes.append(f"Watched for {watched} only: {joined(names, 10)}.")
     if history is None:
         return notes
     if len(history.batches) < SHORT_HISTORY:
         notes.append(
-            f"The history is short: {len(history.batches)} past {history.units}. Expect needless alarms until "
-            f"it has {SHORT_HISTORY} or more and covers the seasons."
+            f"The history is short: {len(history.batches)} past {history.units}. Expect needless alarms "
+            f"until it has {SHORT_HISTORY} or more and covers the seasons."
         )
     for unusual in history.unusual[:10]:
         effect = (
@@ -49,8 +51,9 @@ def baseline_notes(layout: Layout, history: History | None) -> list[str]:
             else "If it was broken, drop it and fit again"
         )
         notes.append(
-            f"Past {history.unit} {visible(unusual.batch)} stands far outside the rest ({visible(unusual.signal)}: "
-            f"{percent(unusual.changed_share)} of rows, against {percent(unusual.others_reached)}). {effect}."
+            f"Past {history.unit} {visible(unusual.batch)} stands far outside the rest "
+            f"({visible(unusual.signal)}: {percent(unusual.changed_share)} of rows, "
+            f"against {percent(unusual.others_reached)}). {effect}."
         )
     if len(history.unusual) > 10:
         notes.append(f"Also unusual: {joined([unusual.batch for unusual in history.unusual[10:]], 20)}.")

@@ -1,5 +1,6 @@
 """Reads a channel's counts back in the column's own units: medians, labels, and the bins of charts."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,7 +56,16 @@ class Profile:
         level = int(running.searchsorted(running[-1] / 2))
         low, negated_high = self.summary.spans[self.index, first + level].tolist()
         above = float((running[level] - running[-1] / 2) / self.counts[first + level])
-        return low if low == -negated_high else above * low - (1 - above) * negated_high
+        high = -negated_high
+        if not low < high:
+            return low
+        # No more digits than the level's width supports, and none if its values look whole.
+        digits = (
+            0
+            if low.is_integer() and high.is_integer()
+            else 1 - math.floor(math.log10(high / 2 - low / 2 + 5e-324))
+        )
+        return min(max(round(above * low + (1 - above) * high, digits), low), high)
 
 
 def new_labels(reference: Profile, batch: Profile) -> dict[str, float]:
@@ -149,6 +159,6 @@ def group_names(*sides: Profile) -> list[str]:
     return names
 
 
-def _in_reading_order(occupied: NDArray[np.bool_], special: int) -> list[int]:
+def _in_reading_order(occupied: Any, special: int) -> list[int]:
     """Occupied bins, with the first few (null, invalid) moved to the end."""
     return [index for index in np.roll(np.arange(len(occupied)), -special).tolist() if occupied[index]]

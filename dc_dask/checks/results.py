@@ -9,9 +9,18 @@ import pandas as pd
 
 from dc_dask.report.text import percent, visible
 
-_SIGNAL_FIELDS = (
-    ["signal", "type", "columns", "statistic", "threshold", "changed_share", "tolerance", "allowance", "pvalue", "fired"]
-)
+_SIGNAL_FIELDS = [
+    "signal",
+    "type",
+    "columns",
+    "statistic",
+    "threshold",
+    "changed_share",
+    "tolerance",
+    "allowance",
+    "pvalue",
+    "fired",
+]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -92,7 +101,7 @@ class CheckResult:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class DriftResult(CheckResult):
-    """`drifted_columns` and `drifted_pairs` come worst first. A pair's columns did not change by themselves."""
+    """`drifted_columns` and `drifted_pairs` come worst first. Neither column of a pair changed alone."""
 
     check: ClassVar[str] = "drift"
 

@@ -46,7 +46,7 @@ class RowKernel:
         width = max(float(np.median(apart)) / 2, 1.0)
         weights, vectors = np.linalg.eigh(np.exp(-apart / width))
         kept = weights > _SMALLEST_EIGENVALUE * weights[-1]
-        whitening = vectors[:, kept] / np.sqrt(weights[kept])
+        whitening = np.ascontiguousarray(vectors[:, kept] / np.sqrt(weights[kept]))
         return cls(np.array(members, np.int64), (distances / width).astype(np.float32), landmarks, whitening)
 
     @cached_property

@@ -77,6 +77,14 @@ def write(url: str | os.PathLike[str], document: bytes) -> None:
             os.remove(partial)
 
 
+def holds_baseline(url: str | os.PathLike[str]) -> bool:
+    """Whether a path names a baseline file rather than a table."""
+    if os.fspath(url).endswith(".baseline"):
+        return True
+    system, path = fsspec.core.url_to_fs(os.fspath(url))
+    return bool(system.isfile(path) and system.cat_file(path, 0, len(MAGIC)) == MAGIC)
+
+
 def read(url: str | os.PathLike[str]) -> bytes:
     """The JSON document in a baseline file."""
     name = redact(os.fspath(url))

@@ -145,7 +145,8 @@ def strongest_link(tables: Floats, rows: float, needed: float) -> tuple[int, flo
     plain = np.array([evidence(table[0], table[1], table[2], table[3]) for table in tables])
     strongest, most, low = int(np.argmax(plain)), 0.0, 0.0
     for index in np.argsort(-plain):
-        if plain[index] > most and (found := link_evidence(tables[index], rows)) > most:
+        found = link_evidence(tables[index], rows) if plain[index] > most else 0.0
+        if found > most:
             strongest, most = index, found
         if plain[index] >= needed and link_evidence(tables[index], low) >= needed:
             high = tables[index].sum()

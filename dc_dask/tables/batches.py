@@ -1,9 +1,8 @@
 """Splits a scan by the batch that each row belongs to."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -47,13 +46,8 @@ def batch_labels(column: pd.Series, period: str = "D") -> NDArray[np.object_]:
 
 def by_batch(scan: Scan[S], column: Hashable, period: str = "D") -> Scan[dict[str, S]]:
     """The scan with one summary for each batch."""
-    grouped: Any = replace(
-        scan,
-        columns=[*scan.columns, column],
-        summarize=partial(_summarize, scan, column, period_code(period)),
-        merge=partial(_merge, scan, column),
-    )
-    return grouped
+    summarize, merge = partial(_summarize, scan, column, period_code(period)), partial(_merge, scan, column)
+    return Scan([*scan.columns, column], summarize, merge, scan.numbered, scan.select)
 
 
 def _batches(column: pd.Series, period: str) -> tuple[NDArray[np.integer], list[str]]:

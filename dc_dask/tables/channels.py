@@ -138,12 +138,12 @@ def number_channel(
         else np.union1d(distinct[heavy], _at(rest, _CUT_QUANTILES))
     )
     slack = np.minimum(rounding * np.abs(cuts), _gaps(cuts) / 4)
+    whole = (cuts == np.round(cuts)) & (np.abs(cuts) < 2**53)
+    slack[whole] = np.minimum(slack[whole], 0.25)  # the next whole number is never a rounding of this one
     under, over = np.nextafter(cuts - slack, -np.inf), cuts + slack
 
     low, high = _at(np.union1d(distinct[heavy], _at(rest, [0.02, 0.98])), [0, 1])
-    reach = max(
-        high - low, 2 * rounding * max(abs(low), abs(high)) * (len(distinct) == 1), 1e-12 * (high == low)
-    )
+    reach = max(high - low, slack[np.searchsorted(cuts, high).clip(max=len(cuts) - 1)], 1e-12 * (high == low))
     edges = np.unique(np.r_[under, over, low - reach * _LADDER, high + reach * _LADDER])
 
     def level_above(edge: NDArray[np.float64] | float) -> NDArray[np.intp]:

@@ -31,7 +31,7 @@ LONGEST_LABEL = 80
 
 @dataclass(frozen=True)
 class Measured:
-    """For each channel, either levels (uint8) or numbers still to be binned; and the commonest unseen labels."""
+    """For each channel, levels (uint8) or numbers still to be binned; and the commonest unseen labels."""
 
     channels: list[NDArray[Any]]
     unseen: dict[str, int] = field(default_factory=dict)
@@ -66,8 +66,8 @@ class Encoder:
         if self.kind == "time" and is_text(array.type):
             parsed = pd.to_datetime(column, format="ISO8601", errors="coerce", utc=True)
             if parsed.count() == column.count():
-                array = to_arrow(parsed)
-        numbers = numbers_in(array)
+                column = parsed
+        numbers = read_numbers(column)
         return (
             np.where(np.isinf(numbers), _label_hashes(array), _bits(numbers))
             if np.isinf(numbers).any()
@@ -79,11 +79,8 @@ class Encoder:
         """Whether the column has more labels or dimensions than its channels can show in a pair."""
         return False
 
-    def aligned(self, column: pd.Series, target: NDArray[np.float64], measure: str, least: int) -> Self:
-        """This encoder with one more channel, which orders its cells by how they go with `target`.
-
-        A label counts if it occurs `least` times.
-        """
+    def aligned(self, column: pd.Series, target: NDArray[np.float64], measure: str) -> Self:
+        """This encoder with one more channel, which orders its cells by how they go with `target`."""
         return self
 
 
@@ -102,7 +99,7 @@ class NumberEncoder(Encoder):
             is_text(array.type) and looks_like_date(array).sum() > column.count() / 2
         )
         blank = cls(name, "number", why, [], bool(dates))
-        return replace(blank, channels=[number_channel(*blank.measure(column).channels)])
+        return replace(blank, channels=[number_channel(blank.measure(column).channels[0])])
 
     @property
     def watched(self) -> str:
@@ -126,7 +123,7 @@ class IdentifierEncoder(Encoder):
         texts = read_labels(to_arrow(column)).texts
         blank = cls(name, "id", why, [], len(_stems(texts).unique()) <= len(texts) / 4)
         return replace(
-            blank, channels=[number_channel(*blank.measure(column).channels, "length", paired=False)]
+            blank, channels=[number_channel(blank.measure(column).channels[0], "length", paired=False)]
         )
 
     @property
@@ -148,7 +145,7 @@ class IdentifierEncoder(Encoder):
 
 @dataclass(frozen=True)
 class CategoryEncoder(Encoder):
-    """Knows labels by their sorted hashes. Only the commonest, which have levels of their own, keep their text."""
+    """Knows labels by their hashes. Only the commonest, which have levels of their own, keep their text."""
 
     labels: list[str]
     known: NDArray[np.uint64]
@@ -165,7 +162,7 @@ class CategoryEncoder(Encoder):
         )
         many = len(known) > GROUPS - FIRST_VALUE
         if batches is not None and len(known) > NAMED_LABELS and np.ptp(batches):
-            # Labels that live for one batch, such as sessions, are as unseen in the past as they will be later.
+            # Labels that live for one batch, such as visits, must be as unseen in the past as later on.
             recurs = np.bincount(inverse, batches[rows] != batches[rows][firsts][inverse]) > 0
             known, firsts, counts = known[recurs], firsts[recurs], counts[recurs]
         named = np.argsort(-counts, kind="stable")[:NAMED_LABELS]
@@ -187,7 +184,7 @@ class CategoryEncoder(Encoder):
             unknown &= ~is_null_word(labels.texts)
             levels[unknown] = FIRST_UNSEEN + hashes[unknown] % BUCKETS
             unseen = _commonest(labels, unknown, hashes)
-        scores = [np.where(levels == NULL, np.nan, np.append(score, 0)[found]) for score in self.scores]
+        scores = [np.append(score, np.nan)[found] for score in self.scores]
         return Measured(
             [labels.spread(levels, NULL), *(labels.spread(score, np.nan) for score in scores)], unseen
         )
@@ -199,14 +196,15 @@ class CategoryEncoder(Encoder):
     def can_align(self) -> bool:
         return len(self.known) > GROUPS - FIRST_VALUE
 
-    def aligned(self, column: pd.Series, target: NDArray[np.float64], measure: str, least: int) -> Self:
+    def aligned(self, column: pd.Series, target: NDArray[np.float64], measure: str) -> Self:
         labels, _, found = self._look_up(column)
         indices = labels.spread(found, len(self.known))
         counts = np.bincount(indices, minlength=len(self.known) + 1)
         sums = np.stack([np.bincount(indices, part, len(counts)) for part in target.T], axis=1)
-        sums[counts < least] = sums[-1] = 0
+        sums[-1] = 0
         direction = _leading_direction(sums / np.sqrt(counts + 1)[:, None])
         score = np.round(sums @ direction / (counts + 1), 9)
+        score[counts == 0] = score[-1] = np.nan
         channel = _only_paired(number_channel(score[indices], measure))
         return replace(self, channels=[*self.channels, channel], scores=[*self.scores, score[:-1]])
 
@@ -307,7 +305,7 @@ class VectorEncoder(Encoder):
     def can_align(self) -> bool:
         return True
 
-    def aligned(self, column: pd.Series, target: NDArray[np.float64], measure: str, least: int) -> Self:
+    def aligned(self, column: pd.Series, target: NDArray[np.float64], measure: str) -> Self:
         matrix, state = read_vectors(column, len(self.centre))
         centred = matrix - self.centre
         centred /= np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-30)

@@ -1,5 +1,6 @@
 """Decides what kind of column each one is, from its values rather than its storage type."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,14 +16,14 @@ from dc_dask.tables.encoders import (
     VectorEncoder,
     presence_encoder,
 )
-from dc_dask.tables.numbers import numbers_in
+from dc_dask.tables.numbers import read_numbers
 from dc_dask.tables.text import hash_texts, is_null_word, read_labels, to_arrow
 from dc_dask.tables.times import is_numeric_time, is_timestamp, looks_like_date
 from dc_dask.tables.vectors import vector_width
 
 KINDS = ("number", "category", "vector", "id", "time")
 _FEWEST_IDENTIFIERS = 20
-_CALENDAR_PARTS = {"year": slice(0, 4), "month": slice(5, 7)}
+_CALENDAR_PART = re.compile(r"(^|[_ ])(year|yr|quarter|qtr|season|month|mnth|week|wk)$", re.IGNORECASE)
 _WHY = {
     "number": "holds numbers",
     "category": "holds labels",
@@ -34,12 +35,11 @@ _WHY = {
 
 @dataclass(frozen=True)
 class Draw:
-    """How a random sample relates to its table: the first `aside` rows are set aside, and fit the encoders."""
+    """How a random sample relates to its table. Its first `aside` rows fit the encoders."""
 
     aside: int
     table_rows: int
     batches: NDArray[np.integer] | None = None
-    batch_names: NDArray[np.object_] | None = None
 
 
 def fit_encoder(
@@ -79,7 +79,7 @@ def _stored_kind(name: str, column: pd.Series) -> str:
     array = to_arrow(column)
     if is_timestamp(array.type):
         return "time"
-    numbers = numbers_in(array)
+    numbers = read_numbers(column)
     present, finite = np.count_nonzero(~np.isnan(numbers)), np.count_nonzero(np.isfinite(numbers))
     declared = isinstance(column.dtype, pd.CategoricalDtype)
     if not declared and present and (finite >= 0.9 * present or pa.types.is_floating(array.type)):
@@ -97,7 +97,7 @@ def _identifies(sample: pd.Series, kind: str, draw: Draw) -> bool:
     """Values that repeat are counted, not their rows, so that a placeholder does not hide an identifier."""
     if kind == "category":
         counts = np.unique(_cells(sample, kind).dropna(), return_counts=True)[1]
-        once = np.count_nonzero(counts == 1)
+        once = int(np.count_nonzero(counts == 1))
         return once >= max(_FEWEST_IDENTIFIERS, 0.9 * counts.sum()) and len(counts) - once <= 0.002 * once
     numbers = _cells(sample, kind).dropna().to_numpy()
     if len(numbers) < _FEWEST_IDENTIFIERS or np.mean(numbers == np.round(numbers)) < 0.95:
@@ -114,13 +114,9 @@ def _identifies(sample: pd.Series, kind: str, draw: Draw) -> bool:
 
 
 def _marks_batches(name: str, sample: pd.Series, draw: Draw) -> bool:
-    if draw.batches is None or draw.batch_names is None:
+    if draw.batches is None:
         return False
     cells = _cells(sample, "category" if sample.dtype.kind not in "fiub" else "number")
-    if part := _CALENDAR_PARTS.get(name.lower()):  # constant so far, perhaps, but bound to change
-        expected = numbers_in(pa.array([label[part] for label in draw.batch_names]))[draw.batches]
-        if np.mean(numbers_in(to_arrow(sample)) == expected) > 0.95:
-            return True
     present = cells.notna().to_numpy()
     order = np.argsort(draw.batches[present], kind="stable")
     batches, values = draw.batches[present][order], cells.to_numpy()[present]
@@ -129,15 +125,16 @@ def _marks_batches(name: str, sample: pd.Series, draw: Draw) -> bool:
         return False
     within = np.mean((values[order][1:] != values[order][:-1])[same_batch])
     between = np.mean(values[1:] != values[:-1])  # the sample is in random order
+    if _CALENDAR_PART.search(name):  # a year may be constant so far, and a week may straddle two months
+        return bool(within <= 0.2 * between)
     return bool(within <= 0.05 * between and between * same_batch.sum() >= 10)
 
 
 def _cells(column: pd.Series, kind: str) -> pd.Series:
     """Each cell as a float that stands for its value; NaN for null and invalid cells."""
-    array = to_arrow(column)
     if kind == "number":
-        numbers = numbers_in(array)
+        numbers = read_numbers(column)
         return pd.Series(np.where(np.isinf(numbers), np.nan, numbers))
-    labels = read_labels(array)
+    labels = read_labels(to_arrow(column))
     hashes = (hash_texts(labels.texts) >> np.uint64(11)).astype(np.float64)
     return pd.Series(labels.spread(np.where(is_null_word(labels.texts), np.nan, hashes), np.nan))

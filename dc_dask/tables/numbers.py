@@ -1,5 +1,7 @@
 """Reads any column as float64: NaN for a null cell, infinity for one that is not a number."""
 
+import contextlib
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -20,13 +22,14 @@ def read_numbers(column: pd.Series) -> NDArray[np.float64]:
     """Booleans are 0 and 1; durations, times of day and timestamps are seconds."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
         return column.to_numpy().astype(np.float64, copy=False)
-    return numbers_in(to_arrow(column))
+    # A file reader sets this when other cells of the file prove a decimal comma.
+    return numbers_in(to_arrow(column), comma=column.attrs.get("decimal") == ",")
 
 
-def numbers_in(array: pa.Array) -> NDArray[np.float64]:
+def numbers_in(array: pa.Array, *, comma: bool = False) -> NDArray[np.float64]:
     kind = array.type
     if pa.types.is_dictionary(kind):
-        return numbers_in(array.dictionary_decode())
+        return numbers_in(array.dictionary_decode(), comma=comma)
     if pa.types.is_date(kind):
         return numbers_in(array.cast(pa.timestamp("ms")))
     if pa.types.is_temporal(kind) and hasattr(kind, "unit"):
@@ -34,17 +37,15 @@ def numbers_in(array: pa.Array) -> NDArray[np.float64]:
             numbers_in(array.view(pa.int64() if kind.bit_width == 64 else pa.int32()))
             / _PER_SECOND[kind.unit]
         )
-    try:
-        # Arrow is slow to give up on a long column of text, so a few cells go first.
-        for part in (array[:64], array) if is_text(kind) else (array,):
-            numbers = part.cast(pa.float64(), safe=False)
-        return numbers.to_numpy(zero_copy_only=False)
-    except pa.ArrowException:
-        labels = read_labels(array)
-        return labels.spread(_parse(labels.texts), np.nan)
+    if not (comma and is_text(kind)):
+        with contextlib.suppress(pa.ArrowException):
+            array[:64].cast(pa.float64(), safe=False)  # Arrow is slow to give up on a long column
+            return array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    labels = read_labels(array)
+    return labels.spread(_parse(labels.texts, comma), np.nan)
 
 
-def _parse(texts: pa.Array) -> NDArray[np.float64]:
+def _parse(texts: pa.Array, comma: bool) -> NDArray[np.float64]:
     numbers = np.where(is_null_word(texts), np.nan, np.inf)
     plain = matches(texts, _PLAIN)
     if not (plain | np.isnan(numbers)).all():
@@ -53,8 +54,8 @@ def _parse(texts: pa.Array) -> NDArray[np.float64]:
         durations = matches(texts, _DURATION)
         numbers[durations] = _seconds(texts.filter(durations))
     percent = pc.ends_with(texts, "%").to_numpy(zero_copy_only=False)
-    if matches(texts.filter(~plain), r"\d").any():
-        texts = _without_separators(_undecorated(texts))
+    if comma or matches(texts.filter(~plain), r"\d").any():
+        texts = _without_separators(_undecorated(texts), comma)
         plain = matches(texts, _PLAIN)
     numbers[plain] = texts.filter(plain).cast(pa.float64()).to_numpy()
     numbers[percent] /= 100
@@ -78,7 +79,7 @@ def _undecorated(texts: pa.Array) -> pa.Array:
     return texts
 
 
-def _without_separators(texts: pa.Array) -> pa.Array:
+def _without_separators(texts: pa.Array, comma: bool) -> pa.Array:
     """Cells such as 3,5 or 1,234.5 can be read one way only. They settle how 1,234 and 1.234 are read."""
     fits_comma, fits_point = (
         matches(texts, f"{_GROUPED}|{_FRACTION}".replace("D", decimal).replace("T", thousands))
@@ -86,7 +87,8 @@ def _without_separators(texts: pa.Array) -> pa.Array:
     )
     only_comma, only_point = fits_comma & ~fits_point, fits_point & ~fits_comma
     # One stray cell must not turn the reading of a whole column.
-    comma_rules = only_comma.sum() > max(only_point.sum(), 0.02 * (fits_comma & fits_point).sum())
+    doubt = 0.5 + 0.02 * (fits_comma & fits_point).sum()
+    comma_rules = only_comma.sum() - only_point.sum() > (-doubt if comma else doubt)
     as_comma = pc.replace_substring(pc.replace_substring(texts, ".", ""), ",", ".")
     as_point = pc.if_else(fits_point, pc.replace_substring(texts, ",", ""), texts)
     return pc.if_else(fits_comma if comma_rules else only_comma, as_comma, as_point)

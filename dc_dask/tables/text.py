@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from dc_dask.core.tallies import hash_bytes
 
 NULL_WORDS = pa.array(
-    ["", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "none", "null", "(null)", "nil"]
-    + ["\\n", "-", "--", "–", "—", "?", "."],
+    r",na,n/a,n.a.,#n/a,#na,<na>,nan,-nan,nat,none,null,(null),nil,\n,-,--,–,—,?,.".split(","),
     pa.large_string(),
 )
 _TRUTH_SPELLINGS = pa.array(["True", "TRUE", "False", "FALSE"], pa.large_string())
@@ -42,7 +41,7 @@ def to_arrow(column: pd.Series) -> pa.Array:
         return _printed(column)
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
-    if isinstance(array, pa.ExtensionArray):
+    if isinstance(array.dictionary if pa.types.is_dictionary(array.type) else array, pa.ExtensionArray):
         return _printed(column)
     return array.cast(pa.large_string()) if is_text(array.type) else array
 

@@ -1,0 +1,107 @@
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+
+from dc_dask import Baseline, check_drift
+from tests.checks.samples import make_orders, overwrite
+
+
+@pytest.fixture(scope="module")
+def winter(flights):
+    return Baseline.fit(flights[flights.date < "2013-04-01"], batch_by="date")
+
+
+@pytest.fixture(scope="module")
+def later_days(flights):
+    return [day for _, day in flights[flights.date >= "2013-04-01"].groupby("date")]
+
+
+def test_real_days_pass(winter, later_days):
+    assert np.mean([not check_drift(day, winter).passed for day in later_days]) <= 0.03
+
+
+def test_real_faults_are_named(winter, later_days):
+    for day in later_days[::40]:
+        assert check_drift(day.assign(distance=day.distance * 1.609), winter).drifted_columns[0] == "distance"
+        shuffled = day.assign(air_time=day.air_time.sample(frac=1, random_state=0).to_numpy())
+        assert ("air_time", "distance") in check_drift(shuffled, winter).drifted_pairs
+
+
+def test_storms_do_not_excuse_one_column_going_null(winter, later_days):
+    assert winter.unusual_batches == ["2013-02-08", "2013-02-09"]
+    assert winter.allowances.set_index("signal").allowance["air_time: nulls"] > 0.3
+    result = check_drift(overwrite(later_days[3], 0.3, air_time=np.nan), winter)
+    assert result.drifted_columns == ["air_time"]
+    assert "past days reached 0%" in result.reason
+
+
+def test_a_pass_names_the_columns_that_are_hardly_watched(winter, later_days):
+    result = check_drift(later_days[3], winter)
+    assert "hardly watched" in result.reason
+    assert "arr_delay" in result.reason
+    assert "distance" not in result.reason
+
+
+def test_without_history_small_changes_point_to_batch_by(flights):
+    result = check_drift(flights[flights.date == "2013-04-10"], flights[flights.date < "2013-04-01"])
+    assert "batch_by" in result.reason
+
+
+def daily(day, rows=400):
+    date = pd.Timestamp("2013-01-01") + pd.Timedelta(days=day)
+    visits = [f"visit-{day}-{number}" for number in np.random.default_rng(day).integers(rows // 4, size=rows)]
+    return make_orders(rows, day).assign(
+        date=date, year=date.year, month=date.month, weekday=date.day_name(), visit=visits
+    )
+
+
+@pytest.fixture(scope="module")
+def past():
+    return pd.concat(map(daily, range(20)), ignore_index=True)
+
+
+def test_markers_and_passing_labels_do_not_alarm(past):
+    baseline = Baseline.fit(past, batch_by="date")
+    result = check_drift(daily(400), baseline)
+    assert result.passed, result.reason
+    assert set(result.columns.query("watched == 'nulls'").column) == {"date", "year", "month", "weekday"}
+    assert "marks the batch" in result.columns.loc["weekday", "why"]
+    assert any("history is short: 20 past days" in note for note in result.notes)
+    assert check_drift(daily(400).assign(month=None), baseline).drifted_columns == ["month"]
+
+
+def test_one_broken_day_is_named_and_blinds_nothing(past):
+    broken = past.assign(weight=past.weight.mask(past.date == "2013-01-07", past.weight * 2.2))
+    baseline = Baseline.fit(broken, batch_by="date")
+    assert baseline.unusual_batches == ["2013-01-07"]
+    assert check_drift(daily(50), baseline).passed
+    assert check_drift(daily(50).eval("weight = weight * 2.2"), baseline).drifted_columns == ["weight"]
+
+
+def test_dask_and_text_dates_learn_the_same(flights):
+    january = flights[flights.date < "2013-02-01"]
+    expected = Baseline.fit(january, batch_by="date", period="W").allowances
+    found = Baseline.fit(
+        dd.from_pandas(january.astype({"date": str}), 5), batch_by="date", period="week"
+    ).allowances
+    assert expected.allowance.max() > 0
+    pd.testing.assert_frame_equal(found, expected)
+
+
+def test_one_past_batch_is_refused(past):
+    with pytest.raises(ValueError, match="finds 1 past batch"):
+        Baseline.fit(past, batch_by="date", period="M")
+
+
+def test_tolerance_by_column(baseline, batch):
+    changed = overwrite(batch, 0.2, weight=0.0)
+    result = check_drift(changed, baseline, tolerance={"weight": 0.3, "price": 0.05, "*": 0.01})
+    assert result.passed
+    assert 0.1 < result.changed_share < 0.2
+    assert result.signals.tolerance[
+        ["weight × price", "whole row", "items: values"]
+    ].tolist() == pytest.approx([0.34, 0.34, 0.01])
+    assert check_drift(
+        overwrite(changed, 0.2, items=0), baseline, tolerance={"weight": 0.3}
+    ).drifted_columns == ["items"]
