@@ -1,5 +1,6 @@
 """The list of commands."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -36,13 +37,15 @@ def _options(
     pass
 
 
-# Each command is guarded by itself, since Typer would turn some of its errors into status 1.
-for command in (
+COMMANDS: list[Callable[..., None]] = [
     checks.baseline,
     checks.drift,
     checks.independence,
     monitoring.monitor,
     monitoring.backtest,
     monitoring.report,
-):
-    app.command()(guarded(command))
+]
+for command in COMMANDS:
+    summary = str(command.__doc__).partition("\n")[0]  # given, or the list would cut it short
+    # Guarded one by one, since Typer would turn some errors into status 1.
+    app.command(short_help=summary)(guarded(command))

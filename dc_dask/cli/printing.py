@@ -42,8 +42,8 @@ def verdict(passed: bool) -> "Text":
 
 
 def print_line(*parts: object, stderr: bool = False) -> None:
-    """The parts, joined by spaces. The line is never broken, so that logs can be searched."""
-    _render(styled(" ").join(map(styled, parts)), stderr=stderr, soft_wrap=True)
+    """The parts, joined by spaces. Only a terminal gets line breaks, so that logs can be searched."""
+    _render(styled(" ").join(map(styled, parts)), stderr=stderr, is_line=True)
 
 
 def print_table(
@@ -61,7 +61,7 @@ def print_table(
     _render(table)
 
 
-def _render(content: "RenderableType", *, stderr: bool = False, soft_wrap: bool = False) -> None:
+def _render(content: "RenderableType", *, stderr: bool = False, is_line: bool = False) -> None:
     from rich.console import Console
 
     console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
@@ -69,5 +69,5 @@ def _render(content: "RenderableType", *, stderr: bool = False, soft_wrap: bool 
         console.width = _LOG_WIDTH
     # Captured, because Rich answers a closed pipe with exit status 1.
     with console.capture() as captured:
-        console.print(content, soft_wrap=soft_wrap)
+        console.print(content, soft_wrap=is_line and not console.is_terminal)
     write("".join(line.rstrip() + "\n" for line in captured.get().splitlines()), stderr=stderr)

@@ -21,8 +21,6 @@ def print_result(result: dict[str, Any]) -> None:
         (_print_columns if result["check"] == "drift" else _print_pairs)(result)
         print_line()
         print_line(styled(_figures(result), "dim"))
-    if result.get("extra_columns"):
-        print_line("Ignored, since the baseline lacks them:", ", ".join(map(str, result["extra_columns"])))
     _print_notes(result["notes"])
 
 
@@ -55,7 +53,12 @@ def _print_columns(result: dict[str, Any]) -> None:
         signals = [signal for signal in result["signals"] if set(signal["columns"]) == set(pair)]
         signal = max(signals, key=lambda signal: signal["changed_share"] or 0)
         rows.append([_pair_name(pair), styled("drifted", "red"), *_shares(signal), "their relationship"])
-    rows += map(_column_row, sorted(by_name.values(), key=lambda column: -(column["changed_share"] or 0)))
+    # In a wide table, the first rows must hold what a pass leaves out and what came close to failing.
+    rest = sorted(
+        by_name.values(),
+        key=lambda column: (column["watched"] != "not watched", -(column["changed_share"] or 0)),
+    )
+    rows += map(_column_row, rest)
     headers = ["column", "status", "changed", "allowed", "what changed"]
     print_table(headers, rows[:MOST_ROWS], right={"changed", "allowed"})
     _print_rest(len(rows) - MOST_ROWS, "rows")
@@ -68,7 +71,8 @@ def _column_row(column: dict[str, Any]) -> list[object]:
         status = styled("ok" if column["watched"] == "values" else column["watched"])
     else:
         status = styled(f"ok ({column['watched']} only)")
-    return [column["column"], status, *_shares(column), column["change"]]
+    remark = column["why"] if column["watched"] == "not watched" else column["change"]
+    return [column["column"], status, *_shares(column), remark]
 
 
 def _print_pairs(result: dict[str, Any]) -> None:

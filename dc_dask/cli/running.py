@@ -5,10 +5,12 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from contextvars import ContextVar
 from typing import NoReturn, ParamSpec
 
 from dc_dask.cli.printing import write
+from dc_dask.cli.progress import working
 from dc_dask.report.text import visible
 from dc_dask.tables.urls import redact
 
@@ -16,6 +18,7 @@ PASSED, FAILED, COULD_NOT_RUN = 0, 1, 2
 CONNECT_SECONDS = 10
 
 P = ParamSpec("P")
+_on_cluster = ContextVar("on_cluster", default=False)
 
 
 def finish(passed: bool) -> NoReturn:
@@ -49,8 +52,8 @@ def print_error(error: Exception) -> None:
 
 
 def show_progress() -> bool:
-    """Whether somebody is watching. Logs get no progress bars."""
-    return sys.stderr.isatty()
+    """Whether a check should draw its own bar: on a cluster, while somebody is watching."""
+    return _on_cluster.get() and sys.stderr.isatty()
 
 
 @contextmanager
@@ -61,7 +64,8 @@ def computing(scheduler: str | None) -> Iterator[None]:
     """
     with redirect_stdout(sys.stderr):
         if scheduler is None:
-            yield
+            with working() if sys.stderr.isatty() else nullcontext():
+                yield
             return
         from distributed import Client
 
@@ -72,4 +76,8 @@ def computing(scheduler: str | None) -> Iterator[None]:
         with client:
             if not client.nthreads():
                 write("The cluster has no workers yet. Waiting for one.\n", stderr=True)
-            yield
+            token = _on_cluster.set(True)
+            try:
+                yield
+            finally:
+                _on_cluster.reset(token)

@@ -32,7 +32,9 @@ class Layout:
 
 def find_layout(span: Span, head: bytes, separators: dict[bytes, str]) -> Layout | None:
     """None for a file without a line of text. `separators` remembers those of files that start alike."""
-    if b"\0" in head[:64].partition(b"\n")[0] or head.startswith(b"PK\3\4"):
+    if b"\0" in head[:64].partition(b"\n")[0] or (
+        b"\0" in head and "\ufffd" in head.decode(errors="replace")
+    ):
         raise span.file.error("it is not Parquet, nor CSV or JSON Lines in UTF-8.")
     span.decode(0, head)
     mark = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
@@ -53,7 +55,7 @@ def find_layout(span: Span, head: bytes, separators: dict[bytes, str]) -> Layout
     header, body = rows[titles], rows[titles + 1 :]
     if titles:
         skipped = [separator.join(row).strip(separator) for row in rows[:titles]]
-        logger.warning("%s: skipped the lines above the header: %.200r", span.file.name, skipped)
+        logger.warning("%r: skipped the lines above the header: %.200r", span.file.name, skipped)
     offset = mark + sum(len(line.encode()) for line in lines[: ends[titles]])
     if _is_data(header, body):
         raise span.error(offset - 2, "holds values where the column names should be. Add a header line.")
