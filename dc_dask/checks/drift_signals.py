@@ -1,7 +1,7 @@
 """The signals of a drift check: kernels on each column, pair and whole row, and counts of events."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -187,10 +187,11 @@ class Comparison:
         allowed = [share + allowances.get(position, 0.0) for position, share in enumerate(shares)]
         signals: list[Signal] = []
         changed: set[str] = set()
+        slots = self._slots()
 
         def record(statistic: float, verdict: Verdict) -> None:
             position = len(signals)
-            slot = family.slots[position]
+            slot = slots[position]
             pvalue = adjusted(verdict.pvalue, alpha * slot.weight, alpha)
             signals.append(
                 Signal(
@@ -232,6 +233,20 @@ class Comparison:
                 judge_kernel(statistic, margin, per_share, self.ceiling, alpha * slot.weight, law, seed),
             )
         return signals, events.tolist()
+
+    def _slots(self) -> list[Slot]:
+        """Lone nulls are their column's fault if it has more nulls; if they only moved, the pair's."""
+        layout, slots = self.family.layout, list(self.family.slots)
+        rates, usual = self.rates
+        for back, (pair, _) in enumerate(reversed(layout.null_links), 1):
+            position = len(self.family.counted) - back
+            batch, reference = (
+                side.counts[slots[position].index, NULL] / side.rows for side in (self.batch, self.reference)
+            )
+            if batch - reference < (rates[-back] - usual[-back]) / 2:
+                columns = tuple(layout.owners[index].name for index in layout.pairs[pair])
+                slots[position] = replace(slots[position], scope="pair", index=pair, columns=columns)
+        return slots
 
     def _risen_shares(self, alpha: float) -> Floats:
         needed = self.family.needed_evidence(alpha)
