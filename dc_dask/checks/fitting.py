@@ -13,7 +13,7 @@ from dc_dask.checks.pairing import lay_out, link_nulls
 from dc_dask.checks.summary import Summary
 from dc_dask.core.errors import InsufficientDataError
 from dc_dask.tables.batches import batch_labels, by_batch
-from dc_dask.tables.kinds import KINDS, Draw, fit_encoder
+from dc_dask.tables.kinds import KINDS, Draw, fit_encoders
 from dc_dask.tables.names import require_columns
 from dc_dask.tables.sampling import sample_scan
 from dc_dask.tables.scans import Scan, Steps
@@ -84,7 +84,7 @@ def fit_steps(
     if batch_by is not None:
         draw = replace(draw, batches=pd.factorize(batch_labels(rows[batch_by], period))[0])
     rng = np.random.default_rng(seed)
-    encoders = [fit_encoder(name, rows[own], draw, kinds.get(name), rng) for name, own in names.items()]
+    encoders = fit_encoders({name: rows[own] for name, own in names.items()}, draw, kinds, rng)
     if x is not None and (unfit := [encoder for encoder in encoders if encoder.watched != "values"]):
         raise ValueError(
             f"Column {unfit[0].name!r} is {unfit[0].why}, so its independence can't be judged. "

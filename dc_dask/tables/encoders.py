@@ -153,9 +153,12 @@ class CategoryEncoder(Encoder):
     scores: list[NDArray[np.float64]]
 
     @classmethod
-    def fit(cls, name: str, why: str, column: pd.Series, batches: NDArray[np.integer] | None) -> Self:
+    def fit(
+        cls, name: str, why: str, column: pd.Series, batches: NDArray[np.integer] | None, null_words: set[str]
+    ) -> Self:
         labels = read_labels(to_arrow(column))
-        rows = np.flatnonzero(labels.spread(pc.binary_length(labels.texts), 0))
+        nulls = pc.is_in(labels.texts, pa.array(["", *null_words], pa.large_string()))
+        rows = np.flatnonzero(~labels.spread(nulls, True))
         hashes = hash_texts(labels.texts)[labels.indices[rows]]
         known, firsts, inverse, counts = np.unique(
             hashes, return_index=True, return_inverse=True, return_counts=True

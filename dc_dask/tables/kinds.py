@@ -42,31 +42,45 @@ class Draw:
     batches: NDArray[np.integer] | None = None
 
 
-def fit_encoder(
-    name: str, sample: pd.Series, draw: Draw, kind: str | None, rng: np.random.Generator
-) -> Encoder:
-    """`kind` is the user's choice, if there is one."""
-    aside = sample.iloc[: draw.aside]
-    why = "set by `types`"
-    if kind is None:
-        kind = _stored_kind(name, aside if aside.count() else sample)
+def fit_encoders(
+    samples: dict[str, pd.Series], draw: Draw, chosen: dict[str, str], rng: np.random.Generator
+) -> list[Encoder]:
+    """An encoder for each column of a sample. `chosen` holds the kinds that the user set."""
+    asides = {name: sample.iloc[: draw.aside] for name, sample in samples.items()}
+    kinds = {
+        name: chosen.get(name) or _stored_kind(name, aside if aside.count() else samples[name])
+        for name, aside in asides.items()
+    }
+    # A file that writes NA for a missing number means the same by it among labels.
+    null_words = {word for name in kinds if kinds[name] == "number" for word in _null_words(asides[name])}
+    batches = None if draw.batches is None else draw.batches[: draw.aside]
+
+    def fit(name: str, kind: str) -> Encoder:
         # The rest of the sample can only confirm that a column's values should go unwatched.
-        if kind in ("number", "category") and _marks_batches(name, sample, draw):
-            return presence_encoder(name, kind, "marks the batch: it is constant within each past batch")
-        if kind in ("number", "category") and _identifies(sample, kind, draw):
-            kind = "id"
-        why = _WHY[kind]
-    if kind == "number":
-        return NumberEncoder.fit(name, why, aside)
-    if kind == "category":
-        return CategoryEncoder.fit(
-            name, why, aside, None if draw.batches is None else draw.batches[: draw.aside]
-        )
-    if kind == "vector":
-        return VectorEncoder.fit(name, why, aside, rng)
-    if kind == "id" and _stored_kind(name, aside) == "category":
-        return IdentifierEncoder.fit(name, why, aside)
-    return presence_encoder(name, kind, why)
+        if name not in chosen and kind in ("number", "category"):
+            if _marks_batches(name, samples[name], draw):
+                return presence_encoder(name, kind, "marks the batch: it is constant within each past batch")
+            if _identifies(samples[name], kind, draw):
+                kind = "id"
+        why = "set by `types`" if name in chosen else _WHY[kind]
+        if kind == "number":
+            return NumberEncoder.fit(name, why, asides[name])
+        if kind == "category":
+            return CategoryEncoder.fit(name, why, asides[name], batches, null_words)
+        if kind == "vector":
+            return VectorEncoder.fit(name, why, asides[name], rng)
+        if kind == "id" and _stored_kind(name, asides[name]) == "category":
+            return IdentifierEncoder.fit(name, why, asides[name])
+        return presence_encoder(name, kind, why)
+
+    return [fit(name, kind) for name, kind in kinds.items()]
+
+
+def _null_words(column: pd.Series) -> list[str]:
+    if column.dtype.kind in "fiub":
+        return []
+    texts = read_labels(to_arrow(column)).texts
+    return texts.filter(is_null_word(texts)).to_pylist()
 
 
 def _stored_kind(name: str, column: pd.Series) -> str:

@@ -180,6 +180,11 @@ def test_null_words_are_labels_only_if_the_reference_has_them(batch):
     assert check_drift(overwrite(batch.astype(str), 0.3, region="NA", weight="n/a"), gappy).passed
 
 
+def test_a_word_that_stands_for_missing_numbers_is_no_label(batch):
+    written = overwrite(make_orders().astype(str), 0.3, region="NA", weight="NA")
+    assert check_drift(overwrite(batch, 0.3, region=None, weight=np.nan), written).passed
+
+
 def test_numbers_as_text(baseline, batch):
     text = batch.astype(str)
     assert check_drift(overwrite(text, 3 / 5000, price="error"), baseline).passed
