@@ -89,7 +89,7 @@ def _number_change(reference: Profile, batch: Profile, cause: Cause, first: int,
 def _label_change(reference: Profile, batch: Profile) -> str:
     shares = [
         {label: side.share(FIRST_VALUE + index) for index, label in enumerate(side.labels)}
-        | {label: count / side.summary.rows for label, count in side.unseen.items()}
+        | {label: count / side.summary.rows for label, count in side.unnamed.items()}
         for side in (reference, batch)
     ]
     moves = {

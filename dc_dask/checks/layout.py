@@ -73,7 +73,7 @@ class Layout:
         cells = np.empty((len(self.channels), rows), np.uint8)
         spans = np.full((len(cells), LEVELS, 2), np.inf)
         hashes = np.zeros(rows if fingerprint else 0, np.uint64)
-        unseen = {}
+        unnamed = {}
         for encoder in self.encoders if rows else ():
             column = block[names[encoder.name]]
             measured = encoder.measure(column)
@@ -82,8 +82,8 @@ class Layout:
                     cells[index] = values
                 else:
                     bin_values(_read_only(values), self.channels[index].edges, cells[index], spans[index])
-            if measured.unseen:
-                unseen[encoder.name] = measured.unseen
+            if measured.unnamed:
+                unnamed[encoder.name] = measured.unnamed
             if fingerprint:
                 hashes = scramble(hashes + encoder.hashes(column))
         counts = count_levels(cells, self._grouping)
@@ -95,7 +95,7 @@ class Layout:
             pairs=count_pairs(cells, self.pairs).astype(count_type(rows)),
             moments=self._moments(cells),
             groups=cells if kept else None,
-            unseen=unseen,
+            unnamed=unnamed,
             checksum=int(hashes.sum()) if fingerprint else None,
         )
 

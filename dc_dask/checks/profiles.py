@@ -11,7 +11,7 @@ from dc_dask.checks.layout import Layout
 from dc_dask.checks.summary import Summary
 from dc_dask.core.tallies import FIRST_VALUE, GROUPS, INVALID, LEVELS, NULL
 from dc_dask.report.text import number
-from dc_dask.tables.channels import FIRST_UNSEEN
+from dc_dask.tables.channels import FIRST_RARE
 from dc_dask.tables.encoders import CategoryEncoder
 
 MOST_CHARTS = 12
@@ -37,8 +37,8 @@ class Profile:
         return owner.labels if isinstance(owner, CategoryEncoder) else []
 
     @property
-    def unseen(self) -> dict[str, int]:
-        return self.summary.unseen.get(self.layout.owners[self.index].name, {})
+    def unnamed(self) -> dict[str, int]:
+        return self.summary.unnamed.get(self.layout.owners[self.index].name, {})
 
     def share(self, first: int, stop: int | None = None) -> float:
         return float(self.counts[first : first + 1 if stop is None else stop].sum() / self.summary.rows)
@@ -70,16 +70,17 @@ class Profile:
 
 def new_labels(reference: Profile, batch: Profile) -> dict[str, float]:
     """Labels of the batch that the reference does not have, with their shares, commonest first."""
-    if not batch.unseen:
+    owner = batch.layout.owners[batch.index]
+    if not (batch.unnamed and isinstance(owner, CategoryEncoder)):
         return {}
     # Once either list has been cut short, only a common label is surely new.
     complete = all(
-        sum(side.unseen.values()) == side.counts[FIRST_UNSEEN:].sum() for side in (reference, batch)
+        sum(side.unnamed.values()) == side.counts[FIRST_RARE:].sum() for side in (reference, batch)
     )
     shares = {
         label: count / batch.summary.rows
-        for label, count in batch.unseen.items()
-        if label not in reference.unseen
+        for (label, count), known in zip(batch.unnamed.items(), owner.knows(list(batch.unnamed)), strict=True)
+        if not known and label not in reference.unnamed
     }
     least = 0 if complete else max(0.01, 5 / batch.summary.rows)
     return {

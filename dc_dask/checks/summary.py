@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dc_dask.tables.encoders import KEPT_UNSEEN_LABELS
+from dc_dask.tables.encoders import KEPT_UNNAMED_LABELS
 
 KEPT_ROWS = 20_000
 KEPT_CELLS = 2_000_000
@@ -23,7 +23,7 @@ class Summary:
     pairs: NDArray[np.integer]  # pair × group × group
     moments: NDArray[np.float64]  # sums of whole-row features
     groups: NDArray[np.uint8] | None  # channel × row, kept while rows are few enough to need permuting
-    unseen: dict[str, dict[str, int]]  # each column's commonest unseen labels
+    unnamed: dict[str, dict[str, int]]  # each column's commonest labels without a level of their own
     checksum: int | None = None
     missing: tuple[str, ...] = ()
     extra: tuple[str, ...] = ()
@@ -43,11 +43,11 @@ class Summary:
         groups = None
         if self.groups is not None and other.groups is not None and keeps_rows(rows, len(self.counts)):
             groups = np.hstack([self.groups, other.groups])
-        unseen = self.unseen | other.unseen
-        for name in self.unseen.keys() & other.unseen.keys():
-            both = Counter(self.unseen[name]) + Counter(other.unseen[name])
-            unseen[name] = dict(
-                sorted(both.items(), key=lambda item: (-item[1], item[0]))[:KEPT_UNSEEN_LABELS]
+        unnamed = self.unnamed | other.unnamed
+        for name in self.unnamed.keys() & other.unnamed.keys():
+            both = Counter(self.unnamed[name]) + Counter(other.unnamed[name])
+            unnamed[name] = dict(
+                sorted(both.items(), key=lambda item: (-item[1], item[0]))[:KEPT_UNNAMED_LABELS]
             )
         return replace(
             self,
@@ -57,14 +57,14 @@ class Summary:
             pairs=np.add(self.pairs, other.pairs, dtype=count_type(rows)),
             moments=self.moments + other.moments,
             groups=groups,
-            unseen=unseen,
+            unnamed=unnamed,
             checksum=None
             if self.checksum is None or other.checksum is None
             else (self.checksum + other.checksum) % 2**64,
         )
 
     def without(self, part: "Summary") -> "Summary":
-        """The sums over the rows that are not in `part`. Spans and unseen labels stay as they are."""
+        """The sums over the rows that are not in `part`. Spans and unnamed labels stay as they are."""
         return replace(
             self,
             rows=self.rows - part.rows,

@@ -24,8 +24,9 @@ _HEAVY_SHARE = 0.2
 _COUNTED_LABELS = 20
 _COUNTED_QUANTILES = [0, 0.01, 0.05, 0.1, 0.25, 0.375, 0.5, 0.625, 0.75, 0.9, 0.95, 0.99, 1]
 _CUT_QUANTILES = np.union1d(np.linspace(0, 1, 65), _COUNTED_QUANTILES)
-# Levels far beyond the reference exist only so that a median out there can be reported.
-_LADDER = 3 * 1.45 ** np.arange(44)
+_FAR = 3  # times the reference's range, beyond either end
+# Levels beyond the reference exist so that a median out there can be reported.
+_LADDER = _FAR * 1.5 ** np.arange(-10, 40)
 _PLACES = np.linspace(-0.5, 1.5, LEVELS - FIRST_VALUE)
 _INNER_GROUPS = GROUPS - FIRST_VALUE - 2
 _GROUP_PLACES = np.r_[-0.5, (np.arange(_INNER_GROUPS) + 0.5) / _INNER_GROUPS, 1.5]
@@ -144,14 +145,16 @@ def number_channel(
 
     low, high = _at(np.union1d(distinct[heavy], _at(rest, [0.02, 0.98])), [0, 1])
     reach = max(high - low, slack[np.searchsorted(cuts, high).clip(max=len(cuts) - 1)], 1e-12 * (high == low))
-    edges = np.unique(np.r_[under, over, low - reach * _LADDER, high + reach * _LADDER])
+    ladder = np.r_[low - reach * _LADDER, high + reach * _LADDER]
+    between_cuts = np.searchsorted(under, ladder) == np.searchsorted(over, ladder)
+    edges = np.unique(np.r_[under, over, ladder[between_cuts]])
 
     def level_above(edge: NDArray[np.float64] | float) -> NDArray[np.intp]:
         return np.searchsorted(edges, edge) + 1 + FIRST_VALUE
 
     far_low, far_high = (
-        int(level_above(low - reach * _LADDER[0])),
-        int(level_above(high + reach * _LADDER[0])),
+        int(level_above(low - reach * _FAR)),
+        int(level_above(high + reach * _FAR)),
     )
     events = [
         (Cause.RANGE, *run, False)

@@ -25,16 +25,16 @@ from dc_dask.tables.text import Labels, hash_texts, is_null_word, is_text, match
 from dc_dask.tables.times import is_timestamp, looks_like_date, read_times
 from dc_dask.tables.vectors import read_vectors, vector_width
 
-KEPT_UNSEEN_LABELS = 100
+KEPT_UNNAMED_LABELS = 100
 LONGEST_LABEL = 80
 
 
 @dataclass(frozen=True)
 class Measured:
-    """For each channel, levels (uint8) or numbers still to be binned; and the commonest unseen labels."""
+    """For each channel, levels (uint8) or numbers still to be binned; and the commonest unnamed labels."""
 
     channels: list[NDArray[Any]]
-    unseen: dict[str, int] = field(default_factory=dict)
+    unnamed: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -182,14 +182,13 @@ class CategoryEncoder(Encoder):
         labels, hashes, found = self._look_up(column)
         unknown = found == len(self.known)
         levels = np.append(self.levels, np.uint8(NULL))[found]
-        unseen = {}
         if unknown.any():
             unknown &= ~is_null_word(labels.texts)
             levels[unknown] = FIRST_UNSEEN + hashes[unknown] % BUCKETS
-            unseen = _commonest(labels, unknown, hashes)
+        unnamed = _commonest(labels, levels >= FIRST_RARE, hashes) if (levels >= FIRST_RARE).any() else {}
         scores = [np.append(score, np.nan)[found] for score in self.scores]
         return Measured(
-            [labels.spread(levels, NULL), *(labels.spread(score, np.nan) for score in scores)], unseen
+            [labels.spread(levels, NULL), *(labels.spread(score, np.nan) for score in scores)], unnamed
         )
 
     def hashes(self, column: pd.Series) -> NDArray[np.uint64]:
@@ -210,6 +209,13 @@ class CategoryEncoder(Encoder):
         score[counts == 0] = score[-1] = np.nan
         channel = _only_paired(number_channel(score[indices], measure))
         return replace(self, channels=[*self.channels, channel], scores=[*self.scores, score[:-1]])
+
+    def knows(self, labels: list[str]) -> NDArray[np.bool_]:
+        return self._find(hash_texts(pa.array(labels, pa.large_string()))) < len(self.known)
+
+    def _find(self, hashes: NDArray[np.uint64]) -> NDArray[np.intp]:
+        found = np.searchsorted(self.known, hashes)
+        return np.where(np.append(self.known, np.uint64(0))[found] == hashes, found, len(self.known))
 
     def _look_up(self, column: pd.Series) -> tuple[Labels, NDArray[np.uint64], NDArray[np.intp]]:
         labels = read_labels(to_arrow(column))
@@ -362,7 +368,7 @@ def _shortened(texts: pa.Array) -> list[str]:
 def _commonest(labels: Labels, among: NDArray[np.bool_], hashes: NDArray[np.uint64]) -> dict[str, int]:
     counts = labels.counts() * among
     candidates = np.flatnonzero(counts)
-    top = candidates[np.lexsort((hashes[candidates], -counts[candidates]))[:KEPT_UNSEEN_LABELS]]
+    top = candidates[np.lexsort((hashes[candidates], -counts[candidates]))[:KEPT_UNNAMED_LABELS]]
     commonest: dict[str, int] = {}
     for text, count in zip(_shortened(labels.texts.take(top)), counts[top].tolist(), strict=True):
         commonest[text] = commonest.get(text, 0) + count

@@ -36,6 +36,13 @@ def test_a_column_that_varies_less_than_the_tolerance_is_called_unwatched(usual)
     assert check_drift(table, table, tolerance=0.001).columns.loc["price", "watched"] == "values"
 
 
+def test_the_label_that_swallowed_the_others_is_named():
+    reference = pd.DataFrame(
+        {"user": [f"u{n}" for n in np.random.default_rng(0).integers(2000, size=40_000)]}
+    )
+    assert "share of 'u7' went from" in check_drift(reference.assign(user="u7"), reference).reason
+
+
 def test_a_bad_join_of_many_labels():
     def shops(seed):
         rng = np.random.default_rng(seed)
