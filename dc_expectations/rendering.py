@@ -4,6 +4,7 @@ GX escapes only the parameters of a string template. So users' text goes in para
 `dc_dask.render_chart`, and never in a template or a table cell.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -21,7 +22,7 @@ from great_expectations.render.util import parse_row_condition_string
 import dc_dask
 
 # Data Docs turn dark with the reader's system, so a chart brings its own background.
-CHART = '<div style="display: inline-block; max-width: 100%; margin: 4px; background: white">{}</div>'
+CHART = '<div style="display: inline-block; vertical-align: top; margin: 4px; background: white">{}</div>'
 
 
 class CheckRenderers:
@@ -67,15 +68,23 @@ class CheckRenderers:
 
     @classmethod
     @renderer(renderer_type=LegacyDiagnosticRendererType.OBSERVED_VALUE)
-    def _diagnostic_observed_value_renderer(cls, result: Any = None, **_: Any) -> str:
+    def _diagnostic_observed_value_renderer(
+        cls, configuration: Any = None, result: Any = None, runtime_configuration: Any = None
+    ) -> str:
         share = result.result.get("observed_value")
         if share is None:
             return "--"
-        return f"at least {_percent(share)} of rows" if share else "0% of rows"
+        return (
+            f"at least {_percent(math.floor(share * 1000) / 1000)} of rows"
+            if share >= 0.001
+            else "0% of rows"
+        )
 
     @classmethod
     @renderer(renderer_type=LegacyDiagnosticRendererType.UNEXPECTED_STATEMENT)
-    def _diagnostic_unexpected_statement_renderer(cls, result: Any = None, **_: Any) -> list[Any]:
+    def _diagnostic_unexpected_statement_renderer(
+        cls, configuration: Any = None, result: Any = None, runtime_configuration: Any = None
+    ) -> list[Any]:
         reason = result.result.get("details", {}).get("reason") or result.exception_info.get(
             "exception_message"
         )
@@ -92,7 +101,9 @@ class CheckRenderers:
 
     @classmethod
     @renderer(renderer_type=LegacyDiagnosticRendererType.UNEXPECTED_TABLE)
-    def _diagnostic_unexpected_table_renderer(cls, result: Any = None, **_: Any) -> list[Any] | None:
+    def _diagnostic_unexpected_table_renderer(
+        cls, configuration: Any = None, result: Any = None, runtime_configuration: Any = None
+    ) -> list[Any] | None:
         details = result.result.get("details", {})
         if result.success:
             return None
@@ -114,7 +125,7 @@ def _findings_table(details: Mapping[str, Any]) -> list[RenderedTableContent]:
     if not findings:
         return []
     cells: Any = [[_template("$cell", {"cell": cell}) for cell in row] for row in findings]
-    header: Any = ["Column", "Finding"]
+    header: Any = [f'<span class="px-1">{title}</span>' for title in ("Column", "Finding")]
     styling = {"body": {"classes": ["table-bordered", "table-sm", "my-3"]}}
     return [RenderedTableContent(table=cells, header_row=header, styling=styling)]
 

@@ -31,7 +31,7 @@ def sql_stream(engine: SqlAlchemyExecutionEngine, domain: Mapping[str, Any]) -> 
     rows = source(**domain)
 
     def read(columns: list[Hashable]) -> Iterator[pd.DataFrame]:
-        query = sa.select(*(sa.column(str(name)) for name in columns)).select_from(rows)
+        query: sa.Select = sa.select(*(sa.column(str(name)) for name in columns)).select_from(rows)
         with (
             engine.get_connection() as connection,
             connection.execute(query.execution_options(yield_per=_block_rows(columns))) as result,

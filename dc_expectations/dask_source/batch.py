@@ -17,15 +17,15 @@ class DaskBatchData(BatchData):
     files spell them. The built-ins see the index as an index, and those cells typed.
     """
 
-    def __init__(self, engine: Any, source: Any, dtypes: Mapping[Any, str] | None = None) -> None:
+    def __init__(self, engine: Any, source: Any, folder_columns: Collection[str] = ()) -> None:
         super().__init__(engine)
-        self.table = dc_dask.open_table(source)
+        self.table = dc_dask.open_table(source, wanted=folder_columns)
         self.from_files = isinstance(source, str)
         self.dataframe = self.table if self.from_files else source
         self.columns: list[Hashable] = list(self.dataframe.columns)
         self.index_columns: list[Hashable] = [name for name in self.table.columns if name not in self.columns]
         self.text_columns: Collection[Hashable] = ()
-        self.dtypes = dtypes or {}
+        self.dtypes: Mapping[Any, str] = {}
 
     def partitions(self, columns: Collection[Hashable]) -> list[Any]:
         """Delayed frames of `columns`. Files that are small or can't be cut make one."""

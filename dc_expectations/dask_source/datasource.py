@@ -71,7 +71,7 @@ class _DaskAsset(DataAsset):
                 batch_request, ignore_options=("dataframe",)
             ),
             batch_markers=BatchMarkers(ge_load_time=now.strftime("%Y%m%dT%H%M%S.%fZ")),
-            batch_spec=spec,
+            batch_spec=BatchSpec(spec, data_asset_name=self.name),
             batch_definition=LegacyBatchDefinition(
                 datasource_name=self.datasource.name,
                 data_connector_name="fluent",
@@ -107,11 +107,14 @@ class _PathAsset(_DaskAsset):
         def fill(path: str) -> str:
             return PLACEHOLDER.sub(lambda found: str(options.get(found[1], found[0])), path)
 
-        data = self._read(engine, fill(self.datasource._config_provider.substitute_config(self.path)))
+        path = fill(self.datasource._config_provider.substitute_config(self.path))
+        # `day={day}/` picks one partition of a dataset, whose baseline has the column `day`.
+        data = DaskBatchData(engine, path, folder_columns=re.findall(r"([^/=]+)=\{\w+\}", self.path))
+        self._mark_text(data, path)
         # Results show the path before its variables are filled in, since those may be secrets.
         return data, BatchSpec(path=redact(fill(self.path)))
 
-    def _read(self, engine: DaskExecutionEngine, path: str) -> DaskBatchData:
+    def _mark_text(self, data: DaskBatchData, path: str) -> None:
         raise NotImplementedError
 
 
@@ -120,13 +123,11 @@ class ParquetAsset(_PathAsset):
 
     type: Literal["parquet"] = "parquet"
 
-    def _read(self, engine: DaskExecutionEngine, path: str) -> DaskBatchData:
-        data = DaskBatchData(engine, path)
+    def _mark_text(self, data: DaskBatchData, path: str) -> None:
         # Folders such as `year=2013` give columns of text, which `Column("year") == 2013` would never match.
         filesystem, root = fsspec.url_to_fs(path)
         files = filesystem.expand_path(root, recursive=True)
         data.text_columns = {name for file in files for name in FOLDER_COLUMN.findall(file)}
-        return data
 
 
 class CSVAsset(_PathAsset):
@@ -135,10 +136,9 @@ class CSVAsset(_PathAsset):
     type: Literal["csv"] = "csv"
     dtype: dict[str, str] | None = None
 
-    def _read(self, engine: DaskExecutionEngine, path: str) -> DaskBatchData:
-        data = DaskBatchData(engine, path, self.dtype)
+    def _mark_text(self, data: DaskBatchData, path: str) -> None:
+        data.dtypes = self.dtype or {}
         data.text_columns = set(data.columns)
-        return data
 
 
 class DaskDatasource(Datasource):
@@ -187,6 +187,5 @@ class DaskDatasource(Datasource):
 
 
 # GX names these methods after the stored type; users call `add_dask`, `update_dask` and so on.
-DataSourceManager._register_add_datasource(DaskDatasource, "dask")
-DataSourceManager._register_update_datasource(DaskDatasource, "dask")
-DataSourceManager._register_add_or_update_datasource(DaskDatasource, "dask")
+for action in ("add", "update", "add_or_update"):
+    getattr(DataSourceManager, f"_register_{action}_datasource")(DaskDatasource, "dask")

@@ -64,7 +64,7 @@ class Plan:
 
     def column(self, name: str) -> Hashable:
         """The table's own name for a column; GX ignores case."""
-        names = self.data.columns
+        names: list[Any] = self.data.columns
         return name if name in names else get_dbms_compatible_column_names(name, names)
 
     def rows(self, domain: Mapping[str, Any], columns: Sequence[Hashable] = ()) -> Rows:

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import dask.dataframe as dd
 import great_expectations as gx
 import great_expectations.expectations as gxe
+import numpy as np
 import pandas as pd
 import pytest
 import sqlalchemy as sa
@@ -16,6 +17,7 @@ from great_expectations.exceptions.exceptions import BuildBatchRequestError
 from great_expectations.expectations.row_conditions import Column
 from great_expectations.validator.validator import Validator
 
+import dc_dask
 import dc_expectations as dce
 from dc_expectations import streams
 from tests.expectations.support import (
@@ -89,16 +91,10 @@ def our_expectations(baseline):
 
 def findings(result):
     details = result.result["details"]
-    named = [
-        details.get(key) for key in ("drifted_columns", "drifted_pairs", "dependent_pairs", "missing_columns")
-    ]
-    return (
-        result.success,
-        error_of(result),
-        details["rows"],
-        named,
-        pytest.approx(details["changed_share"], abs=1e-3),
-    )
+    named = [details.get(key) for key in ("drifted_columns", "drifted_pairs", "dependent_pairs")]
+    # Independence sets rows aside by position, and PostgreSQL returns them in an order of its own.
+    share = pytest.approx(details["changed_share"], abs=1e-6) if details["check"] == "drift" else None
+    return result.success, error_of(result), details["rows"], named, share
 
 
 @pytest.mark.parametrize("load", ["dask", "parquet", "csv", "sqlite", *SERVICES], indirect=True)
@@ -110,6 +106,25 @@ class TestEveryEngine:
         assert expected[0].result["details"]["drifted_columns"] == ["items"]
         actual = validate(load(frame), our_expectations(baseline))
         assert list(map(findings, actual)) == list(map(findings, expected))
+
+    def test_reads_types_that_each_engine_stores_differently(self, load, tmp_path):
+        def table(seed, cents=1):
+            rng = np.random.default_rng(seed)
+            start = pd.Timestamp("2024-01-01") + pd.Timedelta(days=seed)
+            return pd.DataFrame(
+                {
+                    "paid": pd.Series(rng.choice([True, False, None], 1500), dtype="boolean"),
+                    "code": pd.Series(rng.choice([10, 20, 30, None], 1500), dtype="Int64"),
+                    "amount": rng.gamma(4, 2, 1500).round(2) * cents,
+                    "at": (start + pd.to_timedelta(rng.integers(0, 86_400, 1500), "s")).as_unit("us"),
+                    "late": [None] * 1100 + ["yes"] * 400,  # a whole block holds only nulls
+                }
+            )
+
+        dc_dask.Baseline.fit(table(0)).save(str(tmp_path / "b.baseline"))
+        expectation = dce.ExpectTableToMatchBaseline(baseline=tmp_path / "b.baseline")
+        details = load(table(1, cents=100)).validate(expectation).result["details"]
+        assert (details["drifted_columns"], details["drifted_pairs"]) == (["amount"], [])
 
     def test_fails_what_it_cannot_judge(self, baseline, load):
         missing, no_rows, no_condition_column = validate(
@@ -164,6 +179,24 @@ def test_sql_query_assets_and_daily_batches(baseline, load):
         (False, 2000),
         (True, 2000),
     ]
+
+
+@pytest.mark.parametrize("load", ["sqlite", SERVICES[0]], indirect=True)
+def test_threads_that_share_a_sql_asset(baseline, load):
+    frames = [orders(2500), drifted(2501), orders(2502), drifted(2503)]
+    days = [frame.assign(day=pd.Timestamp(2024, 1, day)) for day, frame in enumerate(frames, 1)]
+    daily = load(pd.concat(days)).data_asset.add_batch_definition_daily("daily", column="day")
+
+    def check(day):
+        batch = daily.get_batch({"year": 2024, "month": 1, "day": day})
+        result = batch.validate(dce.ExpectTableToMatchBaseline(baseline=baseline))
+        return result.success, result.result["details"].get("rows")
+
+    with ThreadPoolExecutor(4) as pool:
+        assert (
+            list(pool.map(check, [1, 2, 3, 4] * 2))
+            == [(True, 2500), (False, 2501), (True, 2502), (False, 2503)] * 2
+        )
 
 
 def ten_expectations(baseline):
@@ -258,11 +291,28 @@ def test_paths_take_batch_parameters_and_variables(context, tmp_path, monkeypatc
     suite = gx.ExpectationSuite("s", [gxe.ExpectTableRowCountToEqual(value=2)])
     result = definition.get_batch({"day": 2}).validate(suite)
     assert result.success
-    assert result.meta["batch_spec"] == {"path": "${LAKE}/2.parquet"}
+    assert result.meta["batch_spec"] == {"path": "${LAKE}/2.parquet", "data_asset_name": "orders"}
     with pytest.raises(BuildBatchRequestError, match="day"):
         definition.get_batch()
     with pytest.raises(FileNotFoundError, match=r"3\.parquet"):
         definition.get_batch({"day": 3})
+
+
+def test_one_partition_keeps_its_folder_column(context, tmp_path):
+    def shops(seed):
+        return pd.concat([orders(seed=seed).assign(shop=1), orders(seed=seed + 1).assign(shop=2)])
+
+    shops(0).to_parquet(tmp_path / "lake", partition_cols=["shop"], index=False)
+    dc_dask.Baseline.fit(shops(2).query("shop == 2")).save(str(tmp_path / "b.baseline"))
+    asset = context.data_sources.add_dask("lake").add_parquet_asset("orders", tmp_path / "lake/shop={shop}")
+    results = validate(
+        asset.add_batch_definition_whole_dataframe("each").get_batch({"shop": 2}),
+        [
+            dce.ExpectTableToMatchBaseline(baseline=tmp_path / "b.baseline"),
+            gxe.ExpectColumnValuesToBeInSet(column="shop", value_set=[2]),
+        ],
+    )
+    assert [result.success for result in results] == [True, True]
 
 
 def test_a_dataframe_asset_says_what_it_needs(context):

@@ -120,10 +120,14 @@ def test_a_project_without_our_expectations_is_left_alone(tmp_path):
     assert "dc_expectations" not in (tmp_path / "gx" / "great_expectations.yml").read_text()
 
 
-def test_a_context_that_was_opened_earlier_keeps_the_loader(tmp_path):
+@pytest.mark.parametrize(
+    "save_config",
+    [lambda context: context.data_sources.add_pandas("later"), lambda context: context.variables.save()],
+)
+def test_a_context_that_was_opened_earlier_keeps_the_loader(tmp_path, save_config):
     earlier = open_project(tmp_path)
     add_with_suite(open_project(tmp_path), dce.ExpectTableToMatchBaseline(baseline="b"))
-    earlier.data_sources.add_pandas("later")
+    save_config(earlier)
     assert "dc_expectations" in open_project(tmp_path).stores
 
 
