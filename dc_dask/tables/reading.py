@@ -8,11 +8,11 @@ from typing import Any
 import pandas as pd
 
 from dc_dask.tables.arrow import open_arrow, speaks_arrow
-from dc_dask.tables.files.locations import expand, is_table
+from dc_dask.tables.files.locations import expand
 from dc_dask.tables.files.table import open_files
 from dc_dask.tables.scans import Stream
 
-__all__ = ["expand", "is_table", "open_table"]
+__all__ = ["expand", "open_table"]
 
 
 def open_table(source: Any, *, wanted: Iterable[Hashable] = ()) -> Any:

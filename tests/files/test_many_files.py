@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import dc_dask
-from dc_dask.tables.reading import expand, is_table
+from dc_dask.tables.reading import expand
 from dc_dask.tables.urls import redact
 from tests.files.reading import cells_of
 
@@ -154,13 +154,6 @@ def test_expanded_urls_can_be_opened(tmp_path):
             file.write(f"a,b\n{n},x\n")
     assert expand(f"{root}/day=*") == [f"{root}/day=1", f"{root}/day=2"]
     assert [cells_of(url)["a"] for url in expand(f"{root}/*/*.csv")] == [["1"], ["2"]]
-
-
-def test_tables_are_told_from_saved_baselines_by_name(tmp_path):
-    assert all(
-        map(is_table, [tmp_path, "a.CSV.gz", "s3://lake/a/*", "s3://lake/a/", "https://a.test/a.csv?b=c"])
-    )
-    assert not any(map(is_table, ["flights.baseline", "https://a.test/flights?b=c"]))
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from distributed import Client
 
 import dc_dask
 from tests.files.reading import cells_of, rows_of
@@ -112,3 +113,12 @@ def test_a_cluster_reads_a_rewritten_file_afresh(tmp_path):
         pq.write_table(pa.table({"a": [value] * 2000}), tmp_path / "t.parquet", row_group_size=500)
         held.append(dc_dask.open_table(tmp_path / "t.parquet").persist())
         assert held[-1]["a"].sum().compute() == 2000 * value
+
+
+def test_small_workers_get_small_pieces(tmp_path):
+    zeros = pa.array(np.zeros(2**20, np.int8))
+    pq.write_table(pa.table({f"c{n}": zeros for n in range(19)}), tmp_path / "t.parquet")
+    assert isinstance(dc_dask.open_table(tmp_path / "t.parquet"), dc_dask.Stream)
+    settings = {"processes": False, "host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    with Client(n_workers=1, threads_per_worker=1, memory_limit="1GB", **settings):
+        assert dc_dask.open_table(tmp_path / "t.parquet").npartitions == 2

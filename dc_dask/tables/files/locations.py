@@ -82,13 +82,6 @@ def expand(pattern: Source) -> list[str]:
     return [_url_of(filesystem, url, path, match) for match in matches]
 
 
-def is_table(source: Source) -> bool:
-    """Whether the name alone, or its being a local folder, shows that this is data and no saved baseline."""
-    url = os.fspath(source)
-    is_glob = glob.has_magic(url) and not _is_web(url) and not os.path.exists(url)
-    return bool(is_glob or url.endswith("/") or os.path.isdir(url) or split_suffixes(url)[0] in FORMATS)
-
-
 def split_suffixes(path: str) -> tuple[str, str]:
     """The suffixes of the format and of the compression, in lower case; "" for one that is absent."""
     stem, last = posixpath.splitext((urlsplit(path).path if _is_web(path) else path).lower())

@@ -1,7 +1,7 @@
 """Cuts a Parquet file into pieces of bounded size."""
 
-import itertools
 import math
+import sys
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -15,13 +15,34 @@ from dc_dask.tables.files.locations import File
 from dc_dask.tables.files.pieces import Piece, no_rows, runs
 
 MAGIC = b"PAR1"
-LARGEST_GROUP_BYTES = 2**28
+LARGEST_GROUP_BYTES = 192 * 2**20
 # A slice of a row group must decode the slices before it, so many slices cost more than one long read.
 MOST_SLICES = 16
+_LIBRARY_BYTES = 320 * 2**20
 _UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")
 
 
-def parquet_pieces(file: File) -> list[Piece]:
+def largest_piece() -> int:
+    """Whole row groups are quickest, but a worker needs room for several, and Dask pauses it at 80%."""
+    client = _current_client()
+    workers = client.scheduler_info()["workers"].values() if client else []
+    rooms = [
+        (worker["memory_limit"] - _LIBRARY_BYTES) // (8 * worker["nthreads"])
+        for worker in workers
+        if worker["memory_limit"]
+    ]
+    return max(arrow.PIECE_BYTES, min([LARGEST_GROUP_BYTES, *rooms]))
+
+
+def _current_client() -> Any:
+    try:
+        return sys.modules["distributed"].default_client()
+    except (KeyError, ValueError):
+        return None
+
+
+def parquet_pieces(file: File, most: int) -> list[Piece]:
+    """A row group that takes more than `most` bytes once decoded is sliced."""
     with file.open() as stream:
         try:
             reader = _reader(stream)
@@ -39,16 +60,15 @@ def parquet_pieces(file: File) -> list[Piece]:
         rows = sum(groups[number].num_rows for number in run)
         size = sum(_decoded_size(groups[number]) for number in run)
         read = partial(_read, file, index, list(run), first_row)
-        slices = math.ceil(size / LARGEST_GROUP_BYTES)
-        step = math.ceil(rows * arrow.PIECE_BYTES / max(size, 1))
+        slices = math.ceil(size / most)
         if slices <= 1:
             pieces.append(Piece(file, schema, size, partial(read, range(rows), None)))
         elif slices <= MOST_SLICES:
-            bounds = itertools.pairwise(rows * part // slices for part in range(slices + 1))
-            pieces += [
-                Piece(file, schema, size // slices, partial(read, range(*pair), step)) for pair in bounds
-            ]
+            step = math.ceil(rows / slices)
+            spans = [range(start, min(rows, start + step)) for start in range(0, rows, step)]
+            pieces += [Piece(file, schema, size // slices, partial(read, span, step)) for span in spans]
         else:
+            step = math.ceil(rows * arrow.PIECE_BYTES / size)
             pieces.append(Piece(file, schema, size, partial(read, range(rows), step), sequential=True))
         first_row += rows
     return pieces or [Piece(file, schema, 0, no_rows)]

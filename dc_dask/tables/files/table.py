@@ -112,7 +112,7 @@ def _frame(table: pa.Table, parts: list[_Part]) -> pd.DataFrame:
 
 
 def _cut(files: list[File]) -> list[Piece]:
-    cut_file = partial(_cut_file, {})
+    cut_file = partial(_cut_file, {}, parquet.largest_piece())
     if len(files) == 1:
         found = cut_file(files[0])
     else:
@@ -130,12 +130,12 @@ def _cut(files: list[File]) -> list[Piece]:
     return [item if isinstance(item, Piece) else next(surveyed) for item in found]
 
 
-def _cut_file(separators: dict[bytes, str], file: File) -> list[Piece | Callable[[], Piece]]:
+def _cut_file(separators: dict[bytes, str], most: int, file: File) -> list[Piece | Callable[[], Piece]]:
     """The file's pieces. Those of JSON Lines take a full read to describe, which is left to the scheduler."""
     declared = FORMATS.get(split_suffixes(file.path)[0])
     with naming(file.name):
         if declared == "Parquet" or (declared is None and _starts_with(file, parquet.MAGIC)):
-            return [*parquet.parquet_pieces(file)]
+            return [*parquet.parquet_pieces(file, most)]
         span, head = open_span(file)
         if declared == "JSON Lines" or (declared is None and looks_like_json(head)):
             return [partial(_survey_json, *part) for part in json_spans(span, head)]
