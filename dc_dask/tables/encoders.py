@@ -220,12 +220,7 @@ class CategoryEncoder(Encoder):
     def _look_up(self, column: pd.Series) -> tuple[Labels, NDArray[np.uint64], NDArray[np.intp]]:
         labels = read_labels(to_arrow(column))
         hashes = hash_texts(labels.texts)
-        found = np.searchsorted(self.known, hashes)
-        return (
-            labels,
-            hashes,
-            np.where(np.append(self.known, np.uint64(0))[found] == hashes, found, len(self.known)),
-        )
+        return labels, hashes, self._find(hashes)
 
 
 @dataclass(frozen=True)
