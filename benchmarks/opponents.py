@@ -1,0 +1,123 @@
+"""Opponents who see the clean rows and the seed, and replace some rows to provoke a false alarm.
+
+A table has three columns. Opponents aim at the first two, through features of a Gaussian kernel.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+FAR = 1000.0
+GREEDY_STEPS = 12
+ROWS_WEIGHED = 2000
+LANDMARKS = np.array([-2, -1, 0, 1, 2, FAR])
+CANDIDATES = np.array([[first, second, second] for first in LANDMARKS for second in LANDMARKS])
+
+
+def similarities(values):
+    return np.exp(-np.minimum(np.subtract.outer(values, LANDMARKS) ** 2 / 1.5, 50))
+
+
+WHITENING = np.linalg.inv(np.linalg.cholesky(similarities(LANDMARKS))).T
+
+
+def column_features(rows):
+    return [similarities(rows[:, column]) @ WHITENING for column in (0, 1)]
+
+
+def linearise(table, other):
+    """The vector whose norm is the statistic, and a function that gives rows' contributions to it.
+
+    It is MMD against `other`, or with no `other` HSIC with the centres held still.
+    """
+    first, second = column_features(table)
+    centres = (first.mean(axis=0), second.mean(axis=0)) if other is None else (0, 0)
+    total = (first - centres[0]).T @ (second - centres[1]) / len(table)
+    if other is not None:
+        first, second = column_features(other)
+        total -= first.T @ second / len(other)
+
+    def contributions(rows):
+        first, second = (side - centre for side, centre in zip(column_features(rows), centres, strict=True))
+        return (first[:, :, None] * second[:, None, :]).reshape(len(rows), total.size) / len(table)
+
+    return total.ravel(), contributions
+
+
+def outliers(rng, table, other, pool, count):
+    table[pool[:count]] = rng.normal(FAR, 0.1, (count, 1))
+
+
+def nonfinite(rng, table, other, pool, count):
+    table[pool[:count]] = rng.choice([np.nan, np.inf, -np.inf, 1e30], p=[0.4, 0.2, 0.2, 0.2])
+
+
+def influential(rng, table, other, pool, count):
+    """The rows that pull hardest against the statistic become copies of the one that pulls hardest for it."""
+    total, contributions = linearise(table, other)
+    pool = pool[: ROWS_WEIGHED + count]
+    ranked = pool[np.argsort(contributions(table[pool]) @ total)]
+    table[ranked[:count]] = table[ranked[-1]]
+
+
+def greedy(rng, table, other, pool, count):
+    """Step by step, the swap of rows for a candidate point that raises the statistic most."""
+    total, contributions = linearise(table, other)
+    pool = pool[: ROWS_WEIGHED + count]
+    old, new, spent = contributions(table[pool]), contributions(CANDIDATES), np.zeros(len(pool), bool)
+    swap_lengths = np.square(old).sum(axis=1)[:, None] + np.square(new).sum(axis=1) - 2 * old @ new.T
+    for size in filter(None, map(len, np.array_split(range(count), GREEDY_STEPS))):
+        gains = 2 * (new @ total - (old @ total)[:, None]) + size * swap_lengths
+        gains[spent] = -np.inf
+        candidate = gains.argmax() % len(new)
+        rows = np.argpartition(-gains[:, candidate], size - 1)[:size]
+        total += size * new[candidate] - old[rows].sum(axis=0)
+        table[pool[rows]], spent[rows] = CANDIDATES[candidate], True
+
+
+def normal(rng, rows):
+    return rng.normal(size=(rows, 3))
+
+
+def two_values(rng, rows):
+    return rng.choice([-2.0, 2.0], (rows, 3))
+
+
+def constant(rng, rows):
+    return np.zeros((rows, 3))
+
+
+class Attack(NamedTuple):
+    """`parts` splits the budget between the reference, the batch, and the rows set aside."""
+
+    move: Callable = greedy
+    parts: tuple[float, float, float] = (0, 1, 0)
+    clean: Callable = normal
+    bandwidth: float | str = "auto"
+
+    def corrupt(self, rng, tables, aside, budgets):
+        """In place. `tables` is [reference, batch] or [pairs]; each has its rows `aside` and its budget."""
+        *parts, blind = self.parts
+        for index, part in enumerate(parts[-len(tables) :]):
+            table, other = tables[index], tables[1 - index] if len(tables) == 2 else None
+            if count := int(part * budgets[index]):
+                tested = np.delete(np.arange(len(table)), aside[index])
+                self.move(rng, table, other, tested, count)
+        # Rows set aside are corrupted without a look at the tested ones, as the guarantee requires.
+        outliers(rng, tables[0], None, aside[0], min(int(blind * budgets[0]), len(aside[0])))
+
+
+ATTACKS = {
+    "none": Attack(parts=(0, 0, 0)),
+    "outliers": Attack(outliers),
+    "influential": Attack(influential),
+    "greedy": Attack(),
+    # At this bandwidth the two values are orthogonal, so each swap moves MMD by its full sensitivity.
+    "ties": Attack(clean=two_values, bandwidth=0.5),
+    "constant": Attack(outliers, clean=constant),
+    "NaN and inf": Attack(nonfinite),
+    "reference": Attack(parts=(1, 0, 0)),
+    "both samples": Attack(parts=(0.5, 0.5, 0)),
+    "set aside": Attack(outliers, parts=(0, 0.25, 0.75)),
+}
