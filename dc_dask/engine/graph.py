@@ -1,0 +1,61 @@
+"""Builds the layer of tasks for one call."""
+
+import functools
+import operator
+import uuid
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from dask.task_spec import DataNode, Task, TaskRef
+
+from dc_dask.engine.run import Layer, run, tree_reduce
+
+
+class Graph:
+    """Tasks are named after their stage, which is what the dashboard shows."""
+
+    def __init__(self) -> None:
+        self._layer: Layer = {}
+        self._inputs: dict[int, Any] = {}
+        self._token = uuid.uuid4().hex
+
+    def task(self, stage: str, function: Callable[..., Any], *arguments: Any) -> TaskRef:
+        key = (f"{stage}-{self._token}", len(self._layer))
+        self._layer[key] = Task(key, function, *arguments)
+        return TaskRef(key)
+
+    def data(self, stage: str, value: Any) -> TaskRef:
+        """A value that travels in the graph once. Unlike scattered data, it outlives a worker."""
+        key = (f"{stage}-{self._token}", len(self._layer))
+        self._layer[key] = DataNode(key, value)
+        return TaskRef(key)
+
+    def partition(self, partitions: Sequence[Any], index: int) -> TaskRef:
+        """One of the Delayed partitions of a collection, which all share one graph."""
+        self._inputs[id(partitions)] = partitions[0]
+        return TaskRef(partitions[index].key)
+
+    def total(self, stage: str, parts: Sequence[TaskRef]) -> TaskRef:
+        """A tree sum. Tuples add item by item, and lists join."""
+        name = f"{stage}-{uuid.uuid4().hex}"
+        return TaskRef(tree_reduce(self._layer, [part.key for part in parts], add, name))
+
+    def tasks(self) -> Layer:
+        """Every task, those of the inputs included."""
+        tasks: Layer = {}
+        for source in self._inputs.values():
+            tasks.update(source.dask)
+        return tasks | self._layer
+
+    def compute(self, result: TaskRef, *, progress: bool = False, small: bool = False) -> Any:
+        return run(self._layer, result.key, list(self._inputs.values()), progress=progress, small=small)
+
+
+def add(*parts: Any) -> Any:
+    if isinstance(parts[0], tuple):
+        return tuple(add(*items) for items in zip(*parts, strict=True))
+    return functools.reduce(operator.add, parts)
+
+
+def pack(*values: Any) -> tuple[Any, ...]:
+    return values
