@@ -49,7 +49,7 @@ def _wrap(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
     setattr(owner, name, wrapped)
 
 
-def _serialize_and_add_loader(serialize: Callable[[], Any], store: ExpectationsStore) -> Any:
+def _serialize_and_add_loader(serialize: Callable[[], Any], store: Any) -> Any:
     text = serialize()
     path = _config_file(store._config.get("runtime_environment", {}).get("root_directory"))
     if (

@@ -23,11 +23,7 @@ def _columns(plan: Plan, metric: MetricConfiguration) -> Promise:
 
 
 def _row_count(plan: Plan, metric: MetricConfiguration) -> Promise:
-    domain = metric.metric_domain_kwargs
-    key = ("rows", repr(domain.get("row_condition")))
-    if key not in plan.shared:
-        plan.shared[key] = plan.scan(domain, [], len, operator.add)
-    return plan.shared[key]
+    return plan.scan(metric.metric_domain_kwargs, [], len, operator.add)
 
 
 def _head(plan: Plan, metric: MetricConfiguration) -> Promise:
@@ -105,9 +101,11 @@ PROMISES: dict[str, Callable[[Plan, MetricConfiguration], Promise]] = {
 class Builtin(MetricProvider):
     @classmethod
     def get_evaluation_dependencies(cls, metric: MetricConfiguration, *_: Any, **__: Any) -> dict:
-        if metric.metric_name not in PROMISES:
+        other_table = metric.metric_domain_kwargs.get("table")
+        if other_table or metric.metric_name not in PROMISES:
+            needed = "another table" if other_table else metric.metric_name
             raise MetricProviderError(
-                f"This expectation doesn't run on a Dask datasource: it needs {metric.metric_name}. "
+                f"This expectation doesn't run on a Dask datasource: it needs {needed}. "
                 "The built-ins that do are column exists, column set, row count, null, not null, between, "
                 "in set, unique, match regex, min, max, mean and sum."
             )

@@ -86,7 +86,8 @@ def outcome(result):
     if isinstance(values.get("observed_value"), float | np.floating):
         values["observed_value"] = float(f"{values['observed_value'] + 0.0:.6g}")
     if "unexpected_rows" in values:
-        values["unexpected_rows"] = values["unexpected_rows"].to_json(date_format="iso")
+        rows = values["unexpected_rows"]
+        values["unexpected_rows"] = [list(rows.index), rows.to_json(orient="records", date_format="iso")]
     text = json.dumps(gx.util.convert_to_json_serializable(values), sort_keys=True)
     return result.expectation_config.type, bool(result.success), bool(error_of(result)), text
 
@@ -291,6 +292,7 @@ def test_other_expectations_fail_clearly_and_the_rest_run(context):
         gxe.ExpectCompoundColumnsToBeUnique(column_list=["x", "y"]),
         gxe.ExpectColumnDistinctValuesToBeInSet(column="x", value_set=[1, 2]),
         gxe.ExpectColumnValueZScoresToBeLessThan(column="x", threshold=9, double_sided=True),
+        gxe.ExpectTableRowCountToEqualOtherTable(other_table_name="other"),
         gxe.UnexpectedRowsExpectation(unexpected_rows_query="select * from {batch}"),
     ]
     batch = dask_batch(context, pd.DataFrame({"x": [1, 2], "y": [1, 2]}))
