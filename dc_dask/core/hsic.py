@@ -185,7 +185,7 @@ def _copy_diagonals(tile: Tile, first: int, diagonals: Tile) -> None:
     for lag in range(len(diagonals)):
         out = diagonals[lag, first:]
         for i in range(len(tile)):
-            out[i] = tile[i, i + lag]
+            out[i] = tile[i, np.uint64(i + lag)]  # unsigned, which spares the test for wraparound
 
 
 @jit(fastmath=REORDER)

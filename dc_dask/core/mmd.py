@@ -61,7 +61,9 @@ def exact_statistics(sizes: tuple[int, int], totals: Floats, *permuted: Floats) 
     """`totals` are the sums of gaps within x, between the samples (both ways), and within y."""
     m, n = sizes
     observed = totals @ [1 / m**2, -1 / (m * n), 1 / n**2]
-    return statistics(-np.concatenate([[observed], *permuted]), sizes, totals.sum() / (m + n) ** 2)
+    squares = -np.concatenate([[observed], *permuted])
+    # Float32 weights don't quite sum to zero, which shows when only a few rows differ from the rest.
+    return statistics(squares, sizes, totals.sum() / (m + n) ** 2, RELATIVE_ERROR + (m + n) * 2.0**-24)
 
 
 def binned_sums(
@@ -108,9 +110,11 @@ def bin_weights(bins: Bins, sizes: tuple[int, int], permutations: int, seed: int
         yield weights
 
 
-def statistics(squares: Floats, sizes: tuple[int, int], mean_gap: float) -> Statistics:
+def statistics(
+    squares: Floats, sizes: tuple[int, int], mean_gap: float, error: float = RELATIVE_ERROR
+) -> Statistics:
     null_mean = mean_gap * (1 / sizes[0] + 1 / sizes[1])
-    return Statistics.from_squares(squares, RELATIVE_ERROR * (null_mean + abs(squares[0])))
+    return Statistics.from_squares(squares, error * null_mean + RELATIVE_ERROR * abs(squares[0]))
 
 
 def _tiles(left: Points, right: Points, diagonal: bool) -> Iterator[tuple[slice, slice, Tile, float]]:
