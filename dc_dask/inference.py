@@ -238,10 +238,12 @@ def _can_reject(plan: Plan, robustness: int, alpha: float, margin: str | None) -
         return False
     rule, largest = _rule(plan, margin), LARGEST_STATISTIC[plan.statistic]
     relative_margin = (rule.margin * robustness).total / largest if margin else 0.0
-    if plan.statistic == "mmd":
-        by_permutation = verdicts.separated_pvalue(*plan.bins.counts, relative_margin)
-    else:
+    if plan.statistic == "hsic":
         by_permutation = verdicts.paired_pvalue(plan.tested[0], relative_margin)
+    elif plan.bins.ring:
+        by_permutation = float(relative_margin + plan.bins.leftover >= 1)
+    else:
+        by_permutation = verdicts.separated_pvalue(*plan.bins.counts, relative_margin)
     by_permutation = max(by_permutation, 1 / (plan.permutations + 1))
     return rule.combine(largest, robustness, by_permutation) <= alpha
 

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dc_dask.core.bins import Bins
 from dc_dask.core.jit import jit
 from dc_dask.core.kernels import TILE, Floats, Indices, Points, Tile, gaps, spans
-from dc_dask.core.permutations import Bins, Draw, draw_labels, generator
+from dc_dask.core.permutations import PERMUTATIONS_PER_SLICE, Draw, draw_labels, generator
 from dc_dask.core.results import Statistics
-
-PERMUTATIONS_PER_SLICE = 512
 
 # Float32 error of a squared statistic, as a share of its mean under the null plus its own size.
 RELATIVE_ERROR = 1e-5
@@ -79,35 +78,15 @@ def binned_sums(
 
 
 def grouped_statistics(
-    pieces: Sequence[tuple[int, int, Floats]],
-    bins: Bins,
-    sizes: tuple[int, int],
-    permutations: int,
-    seed: int,
+    pieces: Sequence[tuple[int, int, Floats]], bins: Bins, permutations: int, seed: int
 ) -> Statistics:
     sums = np.zeros((sum(bins.counts) + 2,) * 2)
     for row, column, piece in pieces:
         sums[row : row + piece.shape[0], column : column + piece.shape[1]] += piece
     squares = [
-        -np.einsum("ib,ib->b", sums @ weights, weights)
-        for weights in bin_weights(bins, sizes, permutations, seed)
+        -np.einsum("ib,ib->b", sums @ weights, weights) for weights in bins.weights(permutations, seed)
     ]
-    return statistics(np.concatenate(squares), sizes, sums.sum() / sum(sizes) ** 2)
-
-
-def bin_weights(bins: Bins, sizes: tuple[int, int], permutations: int, seed: int) -> Iterator[Floats]:
-    """Slices of the bins × (B + 1) matrix of row weights. Its first column is the observed labelling."""
-    x_bins, y_bins = bins.counts
-    for part in spans(permutations + 1, PERMUTATIONS_PER_SLICE):
-        chosen = np.full(part.stop - part.start, x_bins)
-        drawn = draw_labels(generator(seed, Draw.LABELS, part.start), x_bins + y_bins, chosen, 1, 0)
-        if part.start == 0:
-            drawn[:, 0] = np.arange(len(drawn)) < x_bins
-        weights = np.zeros((len(drawn) + 2, len(chosen)))
-        weights[:x_bins], weights[x_bins], weights[x_bins + 1 : -1] = drawn[:x_bins], 1, drawn[x_bins:]
-        weights *= 1 / sizes[0] + 1 / sizes[1]
-        weights -= 1 / sizes[1]
-        yield weights
+    return statistics(np.concatenate(squares), bins.rows, sums.sum() / sum(bins.rows) ** 2)
 
 
 def statistics(

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dc_dask.core import mmd
+from dc_dask.core.bins import Bins
 from dc_dask.core.jit import jit
 from dc_dask.core.kernels import Floats, Indices, Points, Space, Tile, gaps, spans
-from dc_dask.core.permutations import Bins, Deal, draw_orders, draw_shifts
+from dc_dask.core.permutations import PERMUTATIONS_PER_SLICE, Deal, draw_orders, draw_shifts
 from dc_dask.core.results import Statistics
 
 TILE_CELLS = 2**18
@@ -82,14 +83,11 @@ def bin_sums(
 
 
 def mmd_statistics(
-    projection: Projection, sums: Floats, bins: Bins, sizes: tuple[int, int], permutations: int, seed: int
+    projection: Projection, sums: Floats, bins: Bins, permutations: int, seed: int
 ) -> Statistics:
     features = sums @ projection.whitening
-    squares = [
-        np.square(features.T @ weights).sum(axis=0)
-        for weights in mmd.bin_weights(bins, sizes, permutations, seed)
-    ]
-    return mmd.statistics(np.concatenate(squares), sizes, sums.mean(axis=1).sum() / sum(sizes))
+    squares = [np.square(features.T @ weights).sum(axis=0) for weights in bins.weights(permutations, seed)]
+    return mmd.statistics(np.concatenate(squares), bins.rows, sums.mean(axis=1).sum() / sum(bins.rows))
 
 
 def cycle_length(n: int, permutations: int) -> int:
@@ -152,7 +150,7 @@ def small_hsic_statistics(
     left -= left.mean(axis=0)
     norms = [
         np.square(left.T @ right[order]).sum() / len(x) ** 2
-        for part in spans(permutations + 1, mmd.PERMUTATIONS_PER_SLICE)
+        for part in spans(permutations + 1, PERMUTATIONS_PER_SLICE)
         for order in draw_orders(seed, len(x), part)
     ]
     return _hsic_statistics(np.array(norms), squares, len(x))

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from dc_dask.core.jit import jit
 from dc_dask.core.kernels import Indices, Tile
 
-FEWEST_BINS = 4
-LEFTOVER_SHARE = 0.01
+PERMUTATIONS_PER_SLICE = 512
 
 
 class Draw(enum.IntEnum):
@@ -94,28 +93,6 @@ def _walk_into_range(
             outside += value >= np.uint64(rows)
         count = outside
         _feistel(moving[:count], keys, bits, backward)
-
-
-@dataclass(frozen=True)
-class Bins:
-    """Bins of one `size` in both samples. After a sample's bins comes one for its leftover rows."""
-
-    size: int
-    counts: tuple[int, int]
-
-    @classmethod
-    def plan(cls, m: int, n: int, wanted: int) -> "Bins":
-        """About `wanted` bins. Leftover rows keep their signal in every permutation, so few are left."""
-        smaller = min(m, n)
-        largest = max(1, min(round((m + n) / wanted), smaller // FEWEST_BINS))
-        fewest = smaller // largest
-        sizes = [largest, *(smaller // count for count in range(fewest + 1, min(2 * fewest, smaller) + 1))]
-        size = min(sizes, key=lambda size: max(smaller % size, LEFTOVER_SHARE * smaller))
-        return cls(size, (min(m // size, 2 * wanted), min(n // size, 2 * wanted)))
-
-    def of(self, slots: Indices, sample: int) -> Indices:
-        """Each slot's bin within its sample; negative for a row set aside."""
-        return np.minimum(slots // self.size, self.counts[sample])
 
 
 def draw_labels(rng: np.random.Generator, rows: int, chosen: Indices, yes: float, no: float) -> Tile:

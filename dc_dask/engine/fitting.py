@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dc_dask.core.kernels import Indices, Space
+from dc_dask.core.kernels import Indices, count_nonfinite
 from dc_dask.core.nystrom import Projection
 from dc_dask.core.permutations import Deal
 from dc_dask.core.scales import Bandwidth, fit_space
@@ -13,6 +13,9 @@ from dc_dask.engine.graph import Graph, pack
 from dc_dask.engine.plan import CENTRE_ROWS, SCALE_ROWS
 from dc_dask.engine.rows import Matrix, Rows, checksum
 from dc_dask.engine.run import single_blas_thread
+
+Audit = tuple[int, int]
+"""How many rows were not finite, and the checksum of the rows set aside."""
 
 
 class OrderChangedError(ValueError):
@@ -28,6 +31,10 @@ class Fit:
 
     model: Any
     checksum: int
+
+
+def audit_rows(aside: Indices, *sides: Matrix) -> Audit:
+    return count_nonfinite(*sides), sum(checksum(side[aside]) for side in sides)
 
 
 def fitted_positions(deal: Deal) -> Indices:
@@ -59,5 +66,5 @@ def fit_models(
 
 def _fit(kernel: str, bandwidth: Bandwidth, rank: int | None, *samples: Matrix) -> Fit:
     rows = np.concatenate(samples)
-    space: Space = fit_space(rows[:: -(-len(rows) // SCALE_ROWS[1])], kernel, bandwidth)
+    space = fit_space(rows[:: -(-len(rows) // SCALE_ROWS[1])], kernel, bandwidth)
     return Fit(space if rank is None else Projection.fit(space, rows, rank), checksum(rows))

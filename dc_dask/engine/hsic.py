@@ -8,14 +8,13 @@ import numpy as np
 from dask.task_spec import TaskRef
 
 from dc_dask.core import hsic, nystrom
-from dc_dask.core.kernels import Indices, Space, count_nonfinite, spans
-from dc_dask.core.mmd import PERMUTATIONS_PER_SLICE
-from dc_dask.core.permutations import Deal, draw_orders, draw_shifts
+from dc_dask.core.kernels import Space, spans
+from dc_dask.core.permutations import PERMUTATIONS_PER_SLICE, Deal, draw_orders, draw_shifts
 from dc_dask.core.results import Statistics
-from dc_dask.engine.fitting import OrderChangedError, fit_models
+from dc_dask.engine.fitting import Audit, OrderChangedError, audit_rows, fit_models
 from dc_dask.engine.graph import Graph, add, pack
 from dc_dask.engine.plan import INLINE_WORK, STRIP_CELLS, WIDE_COLUMNS, Plan
-from dc_dask.engine.rows import Matrix, Rows, checksum
+from dc_dask.engine.rows import Matrix, Rows
 
 BAND_DIAGONALS = 256
 BAND_CELLS = 2**23
@@ -30,8 +29,6 @@ STREAM_CELLS = 2**22
 HELD_CELLS = 2**23
 
 Projections = tuple[nystrom.Projection, nystrom.Projection]
-Audit = tuple[int, int]
-"""How many pairs were not finite, and the checksum of the pairs set aside."""
 
 
 def compute_hsic(x: Rows, y: Rows, plan: Plan, progress: bool) -> tuple[Statistics, int]:
@@ -44,7 +41,7 @@ def compute_hsic(x: Rows, y: Rows, plan: Plan, progress: bool) -> tuple[Statisti
         result = _nystrom(graph, x, y, deal, graph.data("kernel", models), plan)
     else:
         values = [rows.read(graph, slice(0, len(rows))) for rows in (x, y)]
-        audit = graph.task("audit-rows", _audit, *values, deal.positions(-deal.aside, 0))
+        audit = graph.task("audit-rows", audit_rows, deal.positions(-deal.aside, 0), *values)
         result = graph.task("hsic-result", pack, _from_all_rows(graph, values, deal, models, plan), audit)
     statistics, (nonfinite, seen) = graph.compute(result, progress=progress, small=plan.work < INLINE_WORK)
     if deal.aside and seen != fits[0].checksum + fits[1].checksum:
@@ -110,10 +107,6 @@ def _nystrom(graph: Graph, x: Rows, y: Rows, deal: Deal, projections: TaskRef, p
     return graph.task("hsic-statistics", _finish_nystrom, graph.total("hsic-sum", sums), plan, cycle)
 
 
-def _audit(x: Matrix, y: Matrix, aside: Indices) -> Audit:
-    return count_nonfinite(x, y), checksum(x[aside]) + checksum(y[aside])
-
-
 def _side(space: Space, rows: Matrix, deal: Deal, wrapped: bool) -> hsic.Side:
     return hsic.Side.of(space.place(rows[deal.positions(0, deal.tested)]), wrapped=wrapped)
 
@@ -147,7 +140,7 @@ def _pair_sums(
     projections: Projections, x: Matrix, y: Matrix, aside: int, cycle: int
 ) -> tuple[nystrom.PairSums, Audit]:
     """The pairs are in the order of their slots, so the first `aside` are not tested."""
-    return nystrom.pair_sums(projections, x[aside:], y[aside:], cycle), _audit(x, y, np.arange(aside))
+    return nystrom.pair_sums(projections, x[aside:], y[aside:], cycle), audit_rows(np.arange(aside), x, y)
 
 
 def _finish_nystrom(

@@ -7,10 +7,11 @@ import numpy as np
 from dask.task_spec import TaskRef
 
 from dc_dask.core import mmd, nystrom
-from dc_dask.core.kernels import TILE, Floats, Indices, Points, Space, count_nonfinite, spans
-from dc_dask.core.permutations import Bins, Deal
+from dc_dask.core.bins import Bins
+from dc_dask.core.kernels import TILE, Floats, Indices, Points, Space, spans
+from dc_dask.core.permutations import PERMUTATIONS_PER_SLICE, Deal
 from dc_dask.core.results import Statistics
-from dc_dask.engine.fitting import OrderChangedError, fit_models
+from dc_dask.engine.fitting import Audit, OrderChangedError, audit_rows, fit_models
 from dc_dask.engine.graph import Graph, add
 from dc_dask.engine.plan import INLINE_WORK, MOST_LANDMARKS, Plan
 from dc_dask.engine.rows import Matrix, Rows, checksum
@@ -23,8 +24,6 @@ STREAM_ROWS = 2**17
 STREAM_CELLS = 2**23
 
 Samples = list[tuple[Rows, Deal]]
-Audit = tuple[int, int]
-"""How many rows were not finite, and the checksum of the rows set aside."""
 
 
 def compute_mmd(x: Rows, y: Rows, plan: Plan, progress: bool) -> tuple[Statistics, int]:
@@ -46,9 +45,7 @@ def compute_mmd(x: Rows, y: Rows, plan: Plan, progress: bool) -> tuple[Statistic
 def _block_rows(plan: Plan) -> int:
     """Enough blocks to keep the workers busy and tasks short, but never so many that the graph is large."""
     rows = sum(plan.rows)
-    work = plan.pair_work + (
-        min(plan.permutations, mmd.PERMUTATIONS_PER_SLICE) if plan.method == "exact" else 0
-    )
+    work = plan.pair_work + (min(plan.permutations, PERMUTATIONS_PER_SLICE) if plan.method == "exact" else 0)
     wanted = min(rows / FEWEST_BLOCKS, math.sqrt(TASK_WORK / work))
     return TILE * math.ceil(max(wanted, rows / MOST_BLOCKS, SMALLEST_BLOCK) / TILE)
 
@@ -61,7 +58,7 @@ def _exact(graph: Graph, samples: Samples, space: TaskRef, plan: Plan) -> TaskRe
             tested = np.ones(stretch.stop - stretch.start, bool)
             tested[aside[(aside >= stretch.start) & (aside < stretch.stop)] - stretch.start] = False
             values = rows.read(graph, stretch)
-            audits.append(graph.task("audit-rows", _audit, values, np.flatnonzero(~tested)))
+            audits.append(graph.task("audit-rows", audit_rows, np.flatnonzero(~tested), values))
             if tested.any():
                 blocks.append(graph.task("place-rows", _place, space, values, np.flatnonzero(tested)))
                 lengths.append(int(tested.sum()))
@@ -84,7 +81,7 @@ def _grouped(graph: Graph, samples: Samples, space: TaskRef, plan: Plan) -> Task
     for sample, (rows, deal) in enumerate(samples):
         values = rows.read(graph, slice(0, len(rows)))
         order = deal.positions(-deal.aside, deal.tested)
-        audits.append(graph.task("audit-rows", _audit, values, order[: deal.aside]))
+        audits.append(graph.task("audit-rows", audit_rows, order[: deal.aside], values))
         numbers = bins.of(np.arange(deal.tested), sample) + sample * (bins.counts[0] + 1)
         for slots in spans(deal.tested, _block_rows(plan)):
             blocks.append(graph.task("place-rows", _place, space, values, order[deal.aside :][slots]))
@@ -106,10 +103,6 @@ def _nystrom(graph: Graph, samples: Samples, projection: TaskRef, plan: Plan) ->
             sums.append(graph.task("mmd-features", _feature_sums, here, *arguments))
         totals.append(graph.total("mmd-sum", sums))
     return graph.task("mmd-statistics", _finish_nystrom, plan, bins, projection, *totals)
-
-
-def _audit(rows: Matrix, aside: Indices) -> Audit:
-    return count_nonfinite(rows), checksum(rows[aside])
 
 
 def _place(space: Space, rows: Matrix, positions: Indices) -> Points:
@@ -138,8 +131,7 @@ def _binned_sums(
 def _finish_grouped(
     plan: Plan, bins: Bins, pieces: list[tuple[int, int, Floats]], *audits: Audit
 ) -> tuple[Statistics, Audit]:
-    m, n = plan.tested
-    return mmd.grouped_statistics(pieces, bins, (m, n), plan.permutations, plan.seed), add(*audits)
+    return mmd.grouped_statistics(pieces, bins, plan.permutations, plan.seed), add(*audits)
 
 
 def _feature_sums(
@@ -158,8 +150,5 @@ def _feature_sums(
 def _finish_nystrom(
     plan: Plan, bins: Bins, projection: nystrom.Projection, x: tuple[Floats, Audit], y: tuple[Floats, Audit]
 ) -> tuple[Statistics, Audit]:
-    m, n = plan.tested
     sums = np.concatenate([x[0], y[0]])
-    return nystrom.mmd_statistics(projection, sums, bins, (m, n), plan.permutations, plan.seed), add(
-        x[1], y[1]
-    )
+    return nystrom.mmd_statistics(projection, sums, bins, plan.permutations, plan.seed), add(x[1], y[1])

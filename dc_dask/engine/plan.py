@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass, replace
 
-from dc_dask.core.permutations import Bins
+from dc_dask.core.bins import Bins, plan_bins
+from dc_dask.core.permutations import PERMUTATIONS_PER_SLICE
 from dc_dask.core.scales import Bandwidth
 
 METHODS = ("auto", "exact", "grouped", "nystrom")
@@ -60,8 +61,8 @@ class Plan:
     def bins(self) -> Bins:
         m, n = self.tested
         if self.method == "exact":
-            return Bins(1, (m, n))
-        return Bins.plan(m, n, GROUPED_BINS if self.method == "grouped" else NYSTROM_BINS)
+            return Bins((m, n), 1, (m, n))
+        return plan_bins(m, n, GROUPED_BINS if self.method == "grouped" else NYSTROM_BINS, self.permutations)
 
     @property
     def shifts(self) -> bool:
@@ -83,12 +84,12 @@ class Plan:
         if self.method == "nystrom":
             return rows * sum(self.aside) * (self.pair_work + (self.statistic == "hsic") * TRANSFORM_WORK)
         if self.statistic == "mmd":
-            slices = math.ceil(self.permutations / 512)
+            slices = math.ceil(self.permutations / PERMUTATIONS_PER_SLICE)
             exact = self.pair_work * slices + self.permutations
             return rows**2 / 2 * (exact if self.method == "exact" else self.pair_work)
         if self.shifts:
             return rows**2 / 2 * (self.pair_work + 2 * TRANSFORM_WORK)
-        rebuilds = math.ceil(self.permutations / 512) * (1 + rows**2 / STRIP_CELLS / 2)
+        rebuilds = math.ceil(self.permutations / PERMUTATIONS_PER_SLICE) * (1 + rows**2 / STRIP_CELLS / 2)
         return rows**2 / 2 * (self.pair_work * rebuilds + PERMUTED_PRODUCT_WORK * self.permutations)
 
     @property
