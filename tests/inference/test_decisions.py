@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binomtest, ks_2samp
+from scipy.stats import binomtest, ks_2samp, kstest
 
 from dc_dask import dc_test, dchsic, dcmmd, dphsic, dpmmd
 from tests.inference.formulas import normal
@@ -32,6 +32,16 @@ def test_level_on_sorted_data(test, method):
         y = np.sort(y, axis=0) if test is dcmmd else y
         rejections += test(x, y, 0, alpha=0.25, permutations=19, method=method, seed=seed).reject
     assert binomtest(rejections, 150, 0.25).pvalue > 0.005
+
+
+@pytest.mark.parametrize(("test", "m", "n"), [(dcmmd, 503, 504), (dcmmd, 100, 900), (dchsic, 700, 700)])
+def test_subgroups_give_uniform_pvalues_on_sorted_data(test, m, n):
+    pvalues = []
+    for seed in range(150):
+        x, y = np.sort(normal(m, 1, seed), axis=0), normal(n, 1, seed + 1000)
+        y = np.sort(y, axis=0) if test is dcmmd else y
+        pvalues.append(test(x, y, 0, bandwidth=1.0, permutations=99, method="grouped", seed=seed).pvalue)
+    assert kstest(pvalues, "uniform").pvalue > 0.005
 
 
 @both_tests
@@ -139,7 +149,13 @@ def test_the_sharp_margin_is_lower_on_large_samples(test):
     x, y = related(50_000)
     published, sharp = (test(x, y, 1000, margin=margin) for margin in ("published", "sharp"))
     assert published.method == "nystrom"
-    assert sharp.threshold < 0.75 * published.threshold
+    n, level = 50_000 - (64 if test is dcmmd else 128), math.log(1 / 0.01)
+    if test is dcmmd:
+        expected = 2**0.5 * 1000 / n + (2 / n) ** 0.5 * (1 + ((1 + 1 / n) * level) ** 0.5)
+    else:
+        expected = 6**0.5 * 1000 * (n - 1) / n**2 + (1 + (2 * level) ** 0.5) / n**0.5
+    assert sharp.threshold == pytest.approx(expected)
+    assert sharp.threshold < published.threshold
     assert sharp.max_robustness > 1.5 * published.max_robustness
 
 

@@ -9,8 +9,9 @@ from scipy.stats import chisquare
 
 from dc_dask import dchsic, dcmmd
 from dc_dask.core import mmd as mmd_core
+from dc_dask.core.bins import plan_bins
 from dc_dask.core.kernels import KERNELS, gaps
-from dc_dask.core.permutations import Bins, Deal, draw_orders, draw_shifts
+from dc_dask.core.permutations import Deal, draw_orders, draw_shifts
 from dc_dask.core.scales import fit_space
 from dc_dask.engine import hsic as hsic_engine
 from tests.inference import formulas
@@ -177,9 +178,21 @@ def test_labels_are_uniform_across_blocks():
     assert chisquare(counts).pvalue > 0.001
 
 
-@given(m=st.integers(1, 10**9), n=st.integers(1, 10**9))
-def test_bins_fit_both_samples_and_stay_few(m, n):
-    bins = Bins.plan(m, n, 512)
+@given(m=st.integers(1, 10**9), ratio=st.sampled_from([0.02, 0.5, 0.97, 1, 1.01, 3, 1000]))
+def test_bins_fit_both_samples_and_stay_few(m, ratio):
+    n = max(1, round(m * ratio))
+    bins = plan_bins(m, n, 512, 500)
     assert 1 <= bins.counts[0] <= min(m // bins.size, 1024)
     assert 1 <= bins.counts[1] <= min(n // bins.size, 1024)
     assert min(m, n) - bins.size * min(bins.counts) <= 0.1 * min(m, n)
+
+
+@pytest.mark.parametrize("rows", [1000, 2048, 10**6])
+def test_every_rotation_of_a_ring_moves_half_of_x(rows):
+    bins = plan_bins(rows, rows, 512, 500)
+    in_x = np.hstack(list(bins.weights(500, seed=1))) > 0
+    x_bins = bins.counts[0]
+    assert in_x[: x_bins + 1, 0].all()
+    assert set(in_x.sum(axis=0)) == {x_bins + 1}
+    assert set(in_x[:x_bins, 1:].sum(axis=0)) == {x_bins // 2}
+    assert np.unique(in_x, axis=1).shape[1] == 501
