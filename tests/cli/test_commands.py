@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import pty
@@ -192,14 +193,15 @@ def test_an_ascii_locale_and_a_closed_pipe_leave_the_status_alone():
 
 def test_a_terminal_gets_progress_beside_clean_json():
     screen, terminal = pty.openpty()
-    run = subprocess.run(
-        [*PROGRAM, *DRIFT.split(), "--json"],
-        stdout=subprocess.PIPE,
-        stderr=terminal,
-        env=os.environ | {"TERM": "xterm"},
-    )
+    arguments = [*PROGRAM, *DRIFT.split(), "--json"]
+    with open("out.json", "w") as out:
+        process = subprocess.Popen(arguments, stdout=out, stderr=terminal, env=os.environ | {"TERM": "xterm"})
     os.close(terminal)
-    shown = os.read(screen, 2**16)
+    shown = b""
+    with contextlib.suppress(OSError):  # how Linux ends a terminal's output
+        while more := os.read(screen, 2**16):
+            shown += more
     os.close(screen)
+    assert process.wait() == 1
     assert b"Working" in shown
-    assert json.loads(run.stdout)["drifted_columns"] == ["weight"]
+    assert json.loads(Path("out.json").read_text())["drifted_columns"] == ["weight"]

@@ -171,6 +171,9 @@ def test_a_row_that_is_null_only_in_the_columns_read_is_kept(saved):
 
 def test_the_decimal_mark_of_the_file_is_passed_on(saved):
     assert rows_of(saved("a;b\n1,234;2,5\n"))["a"].attrs == {"decimal": ","}
+    assert rows_of(saved("a;b\n1,234;x\n"))["a"].attrs == {"decimal": ","}
+    assert rows_of(saved("a;b\n1.234;x\n"))["a"].attrs == {}
+    assert rows_of(saved("a\tb\n1,234\tx\n"))["a"].attrs == {}
     assert rows_of(saved("a;b\n1,234;2.5\n"))["a"].attrs == {}
 
 

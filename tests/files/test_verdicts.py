@@ -4,6 +4,8 @@ import gzip
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import dc_dask
@@ -135,3 +137,32 @@ def test_embeddings(tmp_path, form):
     for shift in (0, 1):
         (tmp_path / form).write_bytes(FORMS[form](pd.DataFrame({"embedding": list(vectors[1] + shift)})))
         assert dc_dask.check_drift(tmp_path / form, baseline).passed == (shift == 0)
+
+
+def test_files_with_different_decimal_marks_make_one_batch(tmp_path, baseline, expected):
+    (tmp_path / "1.csv").write_bytes(FORMS["three-decimals.csv"](BATCHES["slower"][:2000]))
+    (tmp_path / "2.csv").write_bytes(FORMS["plain.csv"](BATCHES["slower"][2000:]))
+    assert_same(dc_dask.check_drift(tmp_path, baseline), expected["slower"])
+
+
+def test_every_parquet_type_agrees_with_the_frame_that_pandas_reads(tmp_path):
+    codes = pa.array(np.random.default_rng(0).integers(0, 5, 2000), mask=np.arange(2000) % 9 == 0)
+    values = [
+        *(
+            pa.array(range(5), kind)
+            for kind in (pa.int8(), pa.uint64(), pa.duration("s"), pa.time32("ms"), pa.date32())
+        ),
+        pa.array(range(5), pa.timestamp("ms", "Europe/Oslo")),
+        pa.array(range(5), pa.decimal128(9, 2)),
+        pa.array([True, False] * 3),
+        pa.array(list("abcde")).dictionary_encode(),
+        pa.array([bytes([n + 250]) for n in range(5)]),
+        pa.array([["a"] * n for n in range(5)]),
+        pa.array([{"a": str(n)} for n in range(5)]),
+        pa.nulls(5),
+    ]
+    pq.write_table(pa.table({str(array.type): array.take(codes) for array in values}), tmp_path / "t.parquet")
+    frame = pd.read_parquet(tmp_path / "t.parquet")
+    for batch, reference in ((frame, tmp_path / "t.parquet"), (tmp_path / "t.parquet", frame)):
+        result = dc_dask.check_drift(batch, reference)
+        assert (result.passed, len(result.columns)) == (True, len(values)), result.reason

@@ -14,6 +14,7 @@ SEPARATORS = ",;\t|"
 _SAMPLE_ROWS = 60
 _SAMPLE_CHARACTERS = 2**14
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _YEAR = re.compile(r"(19|20)\d\d")
 _NO_SEPARATOR = "\x1f"
 
@@ -71,7 +72,7 @@ def find_layout(span: Span, head: bytes, separators: dict[bytes, str]) -> Layout
         body=offset,
         unused=max(0, len(header) - used),
         padded=f"{separator} " in lines[ends[titles] - 1] and f'{separator} "' in "".join(filled),
-        decimal_comma=separator != "," and _count_decimals(body, ",") > _count_decimals(body, "."),
+        decimal_comma=_has_decimal_commas(body, separator),
     )
 
 
@@ -148,10 +149,13 @@ def _is_data(header: list[str], body: list[list[str]]) -> bool:
     return not (all(step > 0 for step in steps) or all(step < 0 for step in steps))
 
 
-def _count_decimals(rows: list[list[str]], mark: str) -> int:
-    """Cells in which `mark` can only be the decimal mark, as it need not be in 1,234 or 1.234."""
-    pattern = re.compile(rf"[+-]?(0[{mark}]\d+|\d+[{mark}](\d\d?|\d{{4,}}))")
-    return sum(bool(pattern.fullmatch(cell)) for row in rows for cell in row[:100])
+def _has_decimal_commas(rows: list[list[str]], separator: str) -> bool:
+    """Cells such as 3,5 or 0.25 decide. Between semicolons, so does 1,234 when nothing else can."""
+    numbers = [cell for row in rows for cell in row[:100] if _NUMBER.fullmatch(cell)]
+    telling = "".join(cell for cell in numbers if not _THOUSANDS.fullmatch(cell))
+    if separator == ";" and "," not in telling and "." not in telling:
+        return any("," in cell for cell in numbers)
+    return separator != "," and telling.count(",") > telling.count(".")
 
 
 def _distinct_names(header: list[str]) -> list[str]:

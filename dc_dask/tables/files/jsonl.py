@@ -65,7 +65,9 @@ def _tables(span: Span, is_array: bool) -> Iterator[pa.Table]:
 
 
 def _parse_uniform(block: bytes) -> pa.Table:
-    if re.search(rb"(?m)^\s*null", block):  # Arrow makes a row of it, or crashes
+    if re.match(rb"\s*null", block) or re.search(
+        rb"\n[ \t\r]*null", block
+    ):  # Arrow makes a row of it, or crashes
         raise pa.ArrowInvalid
     options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
     table = pyarrow.json.read_json(pa.py_buffer(block), options)

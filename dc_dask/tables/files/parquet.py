@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -104,13 +104,15 @@ def _read(
     stored = [name for name in names if not index or name != index["name"]]
     is_local = "local" in file.filesystem.protocol
     with pa.OSFile(file.path) if is_local else file.open() as stream:
+        tables: Iterable[pa.Table]
         if step is None:
             tables = [
                 _reader(stream, pre_buffer=not is_local).read_row_groups(groups, stored, use_threads=False)
             ]
         else:
-            batches = _reader(stream, pre_buffer=False, buffer_size=2**20).iter_batches(step, groups, stored)
-            tables = (pa.Table.from_batches([batch]) for batch in batches)
+            pa.default_memory_pool().release_unused()  # memory is short, and Dask counts what the pool keeps
+            reader = _reader(stream, pre_buffer=False, buffer_size=2**20)
+            tables = map(pa.table, reader.iter_batches(step, groups, stored, use_threads=False))
         end = 0
         for table in tables:
             start, end = end, end + table.num_rows
@@ -122,4 +124,5 @@ def _read(
                 yield table.slice(skipped, min(end, rows.stop) - start - skipped).select(names)
             if end >= rows.stop:
                 return
+            del table  # before the next is decoded
     raise file.error("it has fewer rows than it had when it was opened.")

@@ -54,8 +54,7 @@ def open_files(sources: Sequence[Source], wanted: Iterable[Hashable] = ()) -> An
     parts, schema = _align(_cut(find_files(sources)), list(wanted))
     if not schema.names:
         return pd.DataFrame()
-    sizes = [part.piece.size + _FILE_OVERHEAD_BYTES for part in parts]
-    groups = [parts[run.start : run.stop] for run in runs(sizes, arrow.PIECE_BYTES)]
+    groups = list(_group(parts))
     if len(groups) == 1 or any(part.piece.sequential for part in parts):
         return Stream(schema.names, partial(_read_in_order, schema, groups))
     import dask.dataframe as dd
@@ -70,6 +69,14 @@ def open_files(sources: Sequence[Source], wanted: Iterable[Hashable] = ()) -> An
             enforce_metadata=False,
             label="read-files",
         )
+
+
+def _group(parts: list[_Part]) -> Iterator[list[_Part]]:
+    """Neighbours that fit in one frame together, and write their numbers alike."""
+    for _, neighbours in itertools.groupby(parts, lambda part: part.piece.decimal_comma):
+        alike = list(neighbours)
+        for run in runs([part.piece.size + _FILE_OVERHEAD_BYTES for part in alike], arrow.PIECE_BYTES):
+            yield alike[run.start : run.stop]
 
 
 class _Group:
@@ -106,7 +113,7 @@ def _selected(schema: pa.Schema, names: Sequence[str]) -> pa.Schema:
 
 def _frame(table: pa.Table, parts: list[_Part]) -> pd.DataFrame:
     frame = arrow.to_frame(table)
-    if parts and all(part.piece.decimal_comma for part in parts):
+    if parts and parts[0].piece.decimal_comma:
         frame.attrs["decimal"] = ","
     return frame
 
