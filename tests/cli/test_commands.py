@@ -170,7 +170,7 @@ from dc_dask.cli import main
 for command in ["", "baseline", "drift", "independence", "monitor", "backtest", "report"]:
     with contextlib.suppress(SystemExit):
         main([*command.split(), "--help"])
-heavy = {"numpy", "pandas", "pyarrow", "dask", "fsspec", "sqlalchemy", "jinja2", "rich.console"}
+heavy = {"numpy", "pandas", "pyarrow", "dask", "fsspec", "sqlalchemy", "jinja2", "rich"}
 sys.exit(" ".join(heavy & set(sys.modules)) or 0)
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
