@@ -27,9 +27,11 @@ def tolerated(share: float, rows: int | None) -> str:
 
 def unusable_batch(rows: int, missing: Sequence[str]) -> str | None:
     """Why a batch can't be checked at all, if so."""
+    if not rows:
+        return "The batch is empty: it has no rows."
     if missing:
         return f"The batch lacks the column{'s' * (len(missing) > 1)} {joined(missing, 10)}."
-    return None if rows else "The batch is empty: it has no rows."
+    return None
 
 
 def baseline_notes(layout: Layout, history: History | None) -> list[str]:

@@ -127,7 +127,7 @@ def number_channel(
     values: NDArray[np.float64], measure: str = "", *, paired: bool = True, rounding: float = 2e-7
 ) -> Channel:
     """Cuts at the quantiles of `values`. A number within relative `rounding` of a cut is on it."""
-    values = np.sort(values[np.abs(values) < 1e150])
+    values = np.sort(values[np.abs(values) < 1e290])
     if not len(values):
         values = np.zeros(1)
     distinct, counts = np.unique(values, return_counts=True)

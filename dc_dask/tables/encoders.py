@@ -20,9 +20,9 @@ from dc_dask.tables.channels import (
     number_channel,
     presence_channel,
 )
-from dc_dask.tables.numbers import numbers_in, read_numbers
+from dc_dask.tables.numbers import numbers_in, read_numbers, settle_comma
 from dc_dask.tables.text import Labels, hash_texts, is_null_word, is_text, matches, read_labels, to_arrow
-from dc_dask.tables.times import is_timestamp, looks_like_date, read_times
+from dc_dask.tables.times import is_timestamp, looks_like_date, puts_day_first, read_times
 from dc_dask.tables.vectors import read_vectors, vector_width
 
 KEPT_UNNAMED_LABELS = 100
@@ -56,7 +56,7 @@ class Encoder:
         if is_text(array.type) or pa.types.is_dictionary(array.type):
             texts = array.cast(pa.large_string())
             present = present & ~is_null_word(pc.utf8_trim_whitespace(texts))
-            if self.kind == "time":
+            if self.kind in ("time", "id"):  # text without a digit is neither
                 return Measured([(present * (1 + matches(texts, r"\d"))).astype(np.uint8)])
         return Measured([(present * FIRST_VALUE).astype(np.uint8)])
 
@@ -91,6 +91,8 @@ def presence_encoder(name: str, kind: str, why: str) -> Encoder:
 @dataclass(frozen=True)
 class NumberEncoder(Encoder):
     dates: bool
+    day_first: bool | None
+    comma: bool | None
 
     @classmethod
     def fit(cls, name: str, why: str, column: pd.Series) -> Self:
@@ -98,7 +100,8 @@ class NumberEncoder(Encoder):
         dates = is_timestamp(array.type) or (
             is_text(array.type) and looks_like_date(array).sum() > column.count() / 2
         )
-        blank = cls(name, "number", why, [], bool(dates))
+        day_first = puts_day_first(array.to_pandas(), name) if dates and is_text(array.type) else None
+        blank = cls(name, "number", why, [], bool(dates), day_first, settle_comma(column))
         return replace(blank, channels=[number_channel(blank.measure(column).channels[0])])
 
     @property
@@ -106,8 +109,12 @@ class NumberEncoder(Encoder):
         return "values"
 
     def measure(self, column: pd.Series) -> Measured:
-        numbers = read_numbers(column)
-        if self.dates and np.isinf(numbers).any() and (times := read_times(column)) is not None:
+        numbers = read_numbers(column, self.comma)
+        if (
+            self.dates
+            and np.isinf(numbers).any()
+            and (times := read_times(column, self.day_first)) is not None
+        ):
             numbers = np.where(times.isna(), numbers, read_numbers(times))
         return Measured([numbers])
 
@@ -136,8 +143,7 @@ class IdentifierEncoder(Encoder):
             labels = read_labels(array)
             array = labels.texts.take(pa.array(labels.indices, mask=labels.indices == len(labels.texts)))
         texts = pc.utf8_trim_whitespace(array)
-        lengths = numbers_in(pc.utf8_length(_stems(texts) if self.counter else texts))
-        return Measured([np.where(is_null_word(texts), np.nan, lengths)])
+        return Measured([_lengths(texts, _stems(texts) if self.counter else None)])
 
     def hashes(self, column: pd.Series) -> NDArray[np.uint64]:
         return _label_hashes(to_arrow(column))
@@ -151,6 +157,7 @@ class CategoryEncoder(Encoder):
     known: NDArray[np.uint64]
     levels: NDArray[np.uint8]
     scores: list[NDArray[np.float64]]
+    prose: bool
 
     @classmethod
     def fit(
@@ -172,7 +179,18 @@ class CategoryEncoder(Encoder):
         levels = (FIRST_RARE + known % BUCKETS).astype(np.uint8)
         levels[named] = FIRST_VALUE + np.arange(len(named))
         texts = _shortened(labels.texts.take(labels.indices[rows[firsts[named]]]))
-        return cls(name, "category", why, [label_channel(counts[named], many=many)], texts, known, levels, [])
+        channels = [label_channel(counts[named], many=many)]
+        # Most free text is unseen in every batch, so its labels would say nothing if it were cut short.
+        prose = (
+            len(known) > NAMED_LABELS
+            and np.mean(counts == 1) > 0.5
+            and matches(labels.texts, " ").mean() > 0.5
+        )
+        if prose:
+            channels.append(
+                number_channel(labels.spread(_lengths(labels.texts), np.nan), "length", paired=False)
+            )
+        return cls(name, "category", why, channels, texts, known, levels, [], bool(prose))
 
     @property
     def watched(self) -> str:
@@ -186,7 +204,8 @@ class CategoryEncoder(Encoder):
             unknown &= ~is_null_word(labels.texts)
             levels[unknown] = FIRST_UNSEEN + hashes[unknown] % BUCKETS
         unnamed = _commonest(labels, levels >= FIRST_RARE, hashes) if (levels >= FIRST_RARE).any() else {}
-        scores = [np.append(score, np.nan)[found] for score in self.scores]
+        scores = [_lengths(labels.texts)] if self.prose else []
+        scores += [np.append(score, np.nan)[found] for score in self.scores]
         return Measured(
             [labels.spread(levels, NULL), *(labels.spread(score, np.nan) for score in scores)], unnamed
         )
@@ -341,6 +360,12 @@ def _principal_directions(
     for _ in range(6):
         basis = np.linalg.qr(scaled.T @ (scaled @ basis))[0]
     return np.ascontiguousarray(basis.T)
+
+
+def _lengths(texts: pa.Array, measured: pa.Array | None = None) -> NDArray[np.float64]:
+    return np.where(
+        is_null_word(texts), np.nan, numbers_in(pc.utf8_length(texts if measured is None else measured))
+    )
 
 
 def _stems(texts: pa.Array) -> pa.Array:

@@ -23,6 +23,7 @@ from dc_dask.tables.vectors import vector_width
 
 KINDS = ("number", "category", "vector", "id", "time")
 _FEWEST_IDENTIFIERS = 20
+_KEY_NAME = re.compile(r"(^|[_ ])(?i:id|key)$|[a-z]I[dD]$")
 _CALENDAR_PART = re.compile(r"(^|[_ ])(year|yr|quarter|qtr|season|month|mnth|week|wk)$", re.IGNORECASE)
 _WHY = {
     "number": "holds numbers",
@@ -60,7 +61,7 @@ def fit_encoders(
         if name not in chosen and kind in ("number", "category"):
             if _marks_batches(name, samples[name], draw):
                 return presence_encoder(name, kind, "marks the batch: it is constant within each past batch")
-            if _identifies(samples[name], kind, draw):
+            if _identifies(name, samples[name], kind, draw):
                 kind = "id"
         why = "set by `types`" if name in chosen else _WHY[kind]
         if kind == "number":
@@ -107,18 +108,22 @@ def _stored_kind(name: str, column: pd.Series) -> str:
     return "number" if measured else "category"
 
 
-def _identifies(sample: pd.Series, kind: str, draw: Draw) -> bool:
+def _identifies(name: str, sample: pd.Series, kind: str, draw: Draw) -> bool:
     """Values that repeat are counted, not their rows, so that a placeholder does not hide an identifier."""
     if kind == "category":
         counts = np.unique(_cells(sample, kind).dropna(), return_counts=True)[1]
         once = int(np.count_nonzero(counts == 1))
         return once >= max(_FEWEST_IDENTIFIERS, 0.9 * counts.sum()) and len(counts) - once <= 0.002 * once
+    if sample.dtype.kind == "f" and not sample.hasnans:  # only a null turns a counter into floats
+        return False
     numbers = _cells(sample, kind).dropna().to_numpy()
     if len(numbers) < _FEWEST_IDENTIFIERS or np.mean(numbers == np.round(numbers)) < 0.95:
         return False
     distinct, counts = np.unique(numbers, return_counts=True)
     if len(distinct) < 0.9 * len(numbers):
         return False
+    if _KEY_NAME.search(name) and np.count_nonzero(counts > 1) <= 0.002 * len(distinct):
+        return True
     rows = draw.table_rows * len(distinct) / len(sample)
     # Stretches of a twentieth of the values each give the spacing, so one jump in a counter does not matter.
     span = 20 * float(np.median(np.diff(np.quantile(distinct, np.linspace(0, 1, 21)))))

@@ -35,9 +35,11 @@ class Labels:
 
 
 def to_arrow(column: pd.Series) -> pa.Array:
+    if column.dtype == object and pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer"):
+        return _printed(column)  # Arrow would force every cell into the type of the first
     try:
         array = pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError, ValueError):  # mixed or exotic objects
+    except (pa.ArrowException, OverflowError, TypeError, ValueError):  # exotic objects
         return _printed(column)
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
@@ -76,10 +78,25 @@ def hash_texts(texts: pa.Array) -> NDArray[np.uint64]:
 
 def _printed(column: pd.Series) -> pa.Array:
     texts = [
-        None if missing else str(value).encode(errors="replace")
+        None if missing else _spelled(value).encode(errors="replace")
         for value, missing in zip(column, column.isna(), strict=True)
     ]
     return pa.array(texts, pa.large_string())
+
+
+def _spelled(value: object) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return str(_as_lists(value))
+
+
+def _as_lists(value: object) -> object:
+    """Arrow, pandas and NumPy hold the same nested cell as lists, tuples or arrays."""
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _as_lists(item) for key, item in value.items()}
+    return [_as_lists(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def _canonical(values: pa.Array) -> pa.Array:
@@ -90,7 +107,7 @@ def _canonical(values: pa.Array) -> pa.Array:
         texts = _printed(values.to_pandas())
     texts = pc.utf8_trim_whitespace(pc.fill_null(texts, "") if texts.null_count else texts)
     if pc.string_is_ascii(texts).false_count:
-        texts = pc.utf8_normalize(texts, "NFC")
+        texts = pc.utf8_normalize(texts, "NFKC")
     if pc.any(pc.or_(pc.ends_with(texts, ".0"), pc.ends_with(texts, ".00"))).as_py():
         texts = pc.replace_substring_regex(texts, r"^(-?\d+)\.00?$", r"\1")
     truths = pc.is_in(texts, _TRUTH_SPELLINGS)

@@ -39,8 +39,11 @@ def is_numeric_time(name: str, numbers: NDArray[np.float64]) -> bool:
     return _epoch_unit(finite) is not None or bool(_compact_dates(finite).notna().mean() > 0.9)
 
 
-def read_times(column: pd.Series) -> pd.Series | None:
-    """The column as wall-clock timestamps, or None if it does not hold times."""
+def read_times(column: pd.Series, day_first: bool | None = None) -> pd.Series | None:
+    """The column as wall-clock timestamps, or None if it does not hold times.
+
+    Unless `day_first` is given, days past the twelfth settle how 03/04/2013 is read.
+    """
     array = to_arrow(column)
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
@@ -49,7 +52,7 @@ def read_times(column: pd.Series) -> pd.Series | None:
     labels = read_labels(array)
     dated = looks_like_date(labels.texts)
     if labels.counts()[dated].sum() > labels.counts()[~dated & ~is_null_word(labels.texts)].sum():
-        return _parse_dates(labels, dated, str(column.name))
+        return _parse_dates(labels, dated, str(column.name), day_first)
     numbers = numbers_in(array)
     if not is_numeric_time(str(column.name), numbers):
         return None
@@ -71,24 +74,24 @@ def _compact_dates(numbers: NDArray[np.float64]) -> pd.Series:
     return pd.to_datetime(pd.Series(plausible).astype(str), format="%Y%m%d", errors="coerce")
 
 
-def _parse_dates(labels: Labels, dated: NDArray[np.bool_], name: str) -> pd.Series:
+def _parse_dates(labels: Labels, dated: NDArray[np.bool_], name: str, day_first: bool | None) -> pd.Series:
     texts = labels.texts.to_pandas().where(dated)
     # The wall clock decides a row's day, as it does for stored times, so any offset is dropped.
     texts = texts.str.replace(r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$", r"\1", regex=True)
     times = pd.to_datetime(texts, format="ISO8601", errors="coerce")
     rest = texts.where(times.isna())
     if rest.notna().any():
-        others = pd.to_datetime(
-            rest, format="mixed", dayfirst=_day_first(rest, name), errors="coerce", utc=True
-        )
+        day_first = puts_day_first(rest, name) if day_first is None else day_first
+        others = pd.to_datetime(rest, format="mixed", dayfirst=bool(day_first), errors="coerce", utc=True)
         times = times.astype("datetime64[us]").fillna(others.dt.tz_localize(None).dt.as_unit("us"))
     return pd.Series(labels.spread(times.to_numpy(), "NaT"))
 
 
-def _day_first(texts: pd.Series, name: str) -> bool:
+def puts_day_first(texts: pd.Series, name: str) -> bool | None:
+    """None if no date among the texts starts with a day or a month in digits."""
     parts = texts.str.extract(r"^(\d\d?)[-/](\d\d?)[-/]").dropna().astype(int)
     if parts.empty:
-        return bool(texts.str.match(r"\d\d?\.").any())
+        return True if texts.str.match(r"\d\d?\.").any() else None
     day_first, month_first = (parts > 12).sum()
     if day_first == month_first and (parts[0] != parts[1]).any():
         example = texts[(parts[0] != parts[1]).idxmax()]

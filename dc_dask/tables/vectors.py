@@ -1,5 +1,7 @@
 """Reads a column of equally long lists of numbers, such as embeddings, as a matrix."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -10,6 +12,8 @@ from dc_dask.tables.numbers import numbers_in
 from dc_dask.tables.text import is_null_word, is_text, matches, to_arrow
 
 MAX_WIDTH = 16_384
+_BRACKETS = "[](){} \n"
+_MALFORMED = np.zeros(0, np.float32)
 
 
 def vector_width(column: pd.Series) -> int | None:
@@ -49,15 +53,27 @@ def _lengths(lists: pa.Array) -> NDArray[np.integer]:
 
 def _lists(column: pd.Series) -> tuple[pa.Array, NDArray[np.bool_]]:
     present = column.notna().to_numpy()
-    if column.dtype == object:
-        listed = [isinstance(cell, list | tuple | np.ndarray) for cell in column]
-        if any(listed):
-            column = column.where(listed, None)
+    if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
+        with np.errstate(over="ignore"):
+            cells = [_vector(cell) for cell in column]
+        offsets = np.cumsum([0, *map(len, cells)])
+        return pa.LargeListArray.from_arrays(offsets, np.concatenate([_MALFORMED, *cells])), present
     array = to_arrow(column)
     if is_text(array.type):  # as CSV stores lists, and as Dask converts objects
         present = present & ~is_null_word(array)
         bracketed = pc.if_else(matches(array, r"^\s*[\[({]"), array, None)
-        inner = pc.utf8_trim(pc.replace_substring(bracketed, ",", " "), "[](){} \n")
+        inner = pc.utf8_trim(pc.replace_substring(bracketed, ",", " "), _BRACKETS)
         return pc.ascii_split_whitespace(inner), present
     kinds = (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)
-    return array if isinstance(array, kinds) else pa.nulls(len(array), pa.list_(pa.float32())), present
+    return array if type(array) in kinds else pa.nulls(len(array), pa.list_(pa.float32())), present
+
+
+def _vector(cell: Any) -> NDArray[np.float32]:
+    """Objects are converted one by one, so that a bad one spoils no other."""
+    if isinstance(cell, str) and cell.lstrip().startswith(("[", "(", "{")):
+        cell = cell.replace(",", " ").strip(_BRACKETS).split()
+    try:
+        vector = np.asarray(cell, np.float32)
+    except (TypeError, ValueError, OverflowError):
+        return _MALFORMED
+    return vector if vector.ndim == 1 else _MALFORMED

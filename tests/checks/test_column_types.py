@@ -127,7 +127,7 @@ def test_vectors_survive_dask_and_garbage():
 @pytest.mark.parametrize(
     ("cells", "numbers"),
     [
-        (["3,5", "1.234,5", "1,234", "1.234", "7"], [3.5, 1234.5, 1.234, 1234, 7]),
+        (["3,5", "1.234,5", "1,234", "1.234", "7"], [3.5, 1234.5, 1.234, 1.234, 7]),
         (["3.5", "1,234.5", "1,234", "1.234", "12,34,567"], [3.5, 1234.5, 1234, 1.234, 1234567]),
         (
             ["$1,200.50", "(3.5)", "−2", "12%", "1 000", "1'000.5", "1e3"],
@@ -141,6 +141,27 @@ def test_vectors_survive_dask_and_garbage():
 )
 def test_numbers_as_people_write_them(cells, numbers):
     np.testing.assert_allclose(read_numbers(pd.Series(cells)), numbers)
+
+
+def test_the_reference_settles_an_ambiguous_comma():
+    thousandths = pd.Series(np.random.default_rng(0).integers(1000, 9000, ROWS))
+    text = pd.DataFrame({"v": thousandths.map("{:,}".format)})
+    assert check_drift(text, pd.DataFrame({"v": thousandths})).passed
+    decimals = pd.DataFrame({"v": thousandths / 1000})
+    assert not check_drift(text, decimals).passed
+    assert check_drift(pd.DataFrame({"v": text.v.str.rstrip("0").str.rstrip(",")}), decimals).passed
+
+
+def test_free_text_that_is_cut_short():
+    def remarks(seed):
+        rng = np.random.default_rng(seed)
+        return pd.DataFrame(
+            {"text": [" ".join(rng.choice(list("abcdef"), rng.integers(2, 30))) for _ in range(ROWS)]}
+        )
+
+    baseline = Baseline.fit(remarks(0))
+    assert check_drift(remarks(1), baseline).passed
+    assert "length" in check_drift(remarks(1).text.str[:25].to_frame(), baseline).reason
 
 
 @given(st.lists(st.floats(-1e9, 1e9), min_size=1))

@@ -135,6 +135,7 @@ def with_identifiers(table, start):
     return table.assign(
         row=numbers,
         sparse_row=start * 3 + np.cumsum(rng.integers(1, 4, len(table))),
+        event_id=10**18 + start * 10**10 + np.cumsum(rng.integers(10**6, 10**9, len(table))),
         key=[str(uuid.UUID(bytes=rng.bytes(16))) for _ in numbers],
         order=[f"order-{number}" for number in numbers],
         at=times,
@@ -150,7 +151,7 @@ def test_identifiers_and_times_are_watched_for_nulls(batch, rows):
     result = check_drift(batch, baseline)
     assert result.passed, result.reason
     watched = result.columns.watched
-    assert set(watched[["row", "sparse_row", "at", "day", "created_at"]]) == {"nulls"}
+    assert set(watched[["row", "sparse_row", "event_id", "at", "day", "created_at"]]) == {"nulls"}
     assert set(watched[["key", "order"]]) == {"nulls and length"}
     for name in ("row", "key", "at", "day"):
         assert check_drift(overwrite(batch, 0.2, **{name: None}), baseline).drifted_columns == [name]

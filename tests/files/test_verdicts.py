@@ -159,6 +159,7 @@ def test_every_parquet_type_agrees_with_the_frame_that_pandas_reads(tmp_path):
         pa.array([bytes([n + 250]) for n in range(5)]),
         pa.array([["a"] * n for n in range(5)]),
         pa.array([{"a": str(n)} for n in range(5)]),
+        pa.array([[("k", str(n))] for n in range(5)], pa.map_(pa.string(), pa.string())),
         pa.nulls(5),
     ]
     pq.write_table(pa.table({str(array.type): array.take(codes) for array in values}), tmp_path / "t.parquet")
