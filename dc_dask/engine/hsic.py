@@ -38,7 +38,7 @@ def compute_hsic(x: Rows, y: Rows, plan: Plan, progress: bool) -> tuple[Statisti
     fits = fit_models([[(x, deal)], [(y, deal)]], plan.kernels, plan.bandwidths, rank, progress)
     graph, models = Graph(), (fits[0].model, fits[1].model)
     if plan.method == "nystrom" and plan.shifts:
-        result = _nystrom(graph, x, y, deal, graph.data("kernel", models), plan)
+        result = _nystrom(graph, x, y, deal, models, plan)
     else:
         values = [rows.read(graph, slice(0, len(rows))) for rows in (x, y)]
         audit = graph.task("audit-rows", audit_rows, deal.positions(-deal.aside, 0), *values)
@@ -84,7 +84,7 @@ def _from_all_rows(graph: Graph, values: list[TaskRef], deal: Deal, models: Any,
     return graph.task("hsic-statistics", hsic.exact_statistics, n, *slices)
 
 
-def _nystrom(graph: Graph, x: Rows, y: Rows, deal: Deal, projections: TaskRef, plan: Plan) -> TaskRef:
+def _nystrom(graph: Graph, x: Rows, y: Rows, deal: Deal, projections: Projections, plan: Plan) -> TaskRef:
     """A cycle's pairs come from all over the table: in a sorted one, neighbours share their dependence."""
     cycle = nystrom.cycle_length(deal.tested, plan.permutations)
     step = cycle * max(1, min(STREAM_ROWS, STREAM_CELLS // sum(plan.widths)) // cycle)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 
 import numpy as np
 from dask.task_spec import TaskRef
@@ -34,8 +35,9 @@ def compute_mmd(x: Rows, y: Rows, plan: Plan, progress: bool) -> tuple[Statistic
     rank = MOST_LANDMARKS if plan.method == "nystrom" else None
     (fit,) = fit_models([samples], plan.kernels, plan.bandwidths, rank, progress)
     graph = Graph()
-    build = {"exact": _exact, "grouped": _grouped, "nystrom": _nystrom}[plan.method]
-    result = build(graph, samples, graph.data("kernel", fit.model), plan)
+    # The model rides in each task. As a task of its own it would queue behind the reads, which then pile up.
+    build: Callable[..., TaskRef] = {"exact": _exact, "grouped": _grouped, "nystrom": _nystrom}[plan.method]
+    result = build(graph, samples, fit.model, plan)
     statistics, (nonfinite, seen) = graph.compute(result, progress=progress, small=plan.work < INLINE_WORK)
     if any(plan.aside) and seen != fit.checksum:
         raise OrderChangedError
@@ -50,7 +52,7 @@ def _block_rows(plan: Plan) -> int:
     return TILE * math.ceil(max(wanted, rows / MOST_BLOCKS, SMALLEST_BLOCK) / TILE)
 
 
-def _exact(graph: Graph, samples: Samples, space: TaskRef, plan: Plan) -> TaskRef:
+def _exact(graph: Graph, samples: Samples, space: Space, plan: Plan) -> TaskRef:
     blocks, lengths, owners, audits = [], [], [], []
     for sample, (rows, deal) in enumerate(samples):
         aside = deal.positions(-deal.aside, 0)
@@ -76,7 +78,7 @@ def _exact(graph: Graph, samples: Samples, space: TaskRef, plan: Plan) -> TaskRe
     return graph.task("mmd-statistics", _finish_exact, (m, n), graph.total("audit-sum", audits), *slices)
 
 
-def _grouped(graph: Graph, samples: Samples, space: TaskRef, plan: Plan) -> TaskRef:
+def _grouped(graph: Graph, samples: Samples, space: Space, plan: Plan) -> TaskRef:
     bins, blocks, block_bins, audits = plan.bins, [], [], []
     for sample, (rows, deal) in enumerate(samples):
         values = rows.read(graph, slice(0, len(rows)))
@@ -93,7 +95,7 @@ def _grouped(graph: Graph, samples: Samples, space: TaskRef, plan: Plan) -> Task
     return graph.task("mmd-statistics", _finish_grouped, plan, bins, graph.total("mmd-sum", tiles), *audits)
 
 
-def _nystrom(graph: Graph, samples: Samples, projection: TaskRef, plan: Plan) -> TaskRef:
+def _nystrom(graph: Graph, samples: Samples, projection: nystrom.Projection, plan: Plan) -> TaskRef:
     bins, totals = plan.bins, []
     for sample, (rows, deal) in enumerate(samples):
         aside, sums = np.sort(deal.positions(-deal.aside, 0)), []

@@ -19,6 +19,7 @@ from dc_dask.engine.graph import Graph
 Matrix = NDArray[Any]
 
 MAX_COLUMNS = 100_000
+ADVICE = "For text, categories or times, use check_drift or check_independence."
 
 
 @dataclass(frozen=True)
@@ -100,11 +101,11 @@ def checksum(rows: Matrix) -> int:
 
 
 def _open(source: Any, name: str, optimize: bool, progress: bool) -> Rows:
-    if not is_dask_collection(source) or not hasattr(source, "to_delayed"):
+    if not is_dask_collection(source):
         values = _numbers(source, name)
         width = _width(values.shape, name)
         return Rows(name, width, values.ndim == 1, np.array([0, len(values)]), values.reshape(-1, width))
-    if not hasattr(source, "ndim"):
+    if not hasattr(type(source), "_meta"):
         raise TypeError(f"{name} must be an array or a frame, not a {type(source).__name__}.")
     _numbers(source._meta, name)
     if _is_frame(source):
@@ -142,30 +143,38 @@ def _width(shape: Sequence[int], name: str) -> int:
 
 def _numbers(source: Any, name: str) -> Matrix:
     """A NumPy array of real numbers, with NaN for missing values. Numeric arrays are not copied."""
-    advice = "For text, categories or times, use check_drift or check_independence."
     if hasattr(type(source), "toarray"):
         raise TypeError(f"{name} is a sparse matrix. Pass {name}.toarray(), or a Dask array of dense blocks.")
-    if _is_frame(source):
-        dtypes = source.dtypes.items() if source.ndim == 2 else [(source.name, source.dtype)]
-        for column, dtype in dtypes:
-            if dtype.kind not in "biuf" and dtype != np.dtype(object):
-                raise TypeError(f"{name} must hold real numbers, but column {column!r} is {dtype}. {advice}")
+    if not _is_frame(source):
+        return _array_of_numbers(source, name)
+    frame = source if source.ndim == 2 else source.to_frame()
+    if all(dtype.kind in "biuf" for dtype in frame.dtypes):
+        values = frame.to_numpy(dtype=np.float64, na_value=np.nan)
+    else:
+        columns = []
+        for label, column in frame.items():
+            what = f"column {label!r} of {name}"
+            if column.dtype.kind not in "biuf" and column.dtype != np.dtype(object):
+                raise TypeError(f"{what} must hold real numbers, not {column.dtype}. {ADVICE}")
+            columns.append(_array_of_numbers(column.to_numpy(), what))
+        values = np.column_stack(columns)
+    return values.reshape(source.shape)
+
+
+def _array_of_numbers(source: Any, what: str) -> Matrix:
     try:
-        if _is_frame(source):
-            plain = all(isinstance(d, np.dtype) and d.kind != "O" for d in np.atleast_1d(source.dtypes))
-            return (source if plain else source.astype("Float64")).to_numpy(
-                dtype=np.float64, **({} if plain else {"na_value": np.nan})
-            )
         values = (
             source.astype(np.float64).filled(np.nan) if np.ma.isMaskedArray(source) else np.asarray(source)
         )
         if values.dtype.kind == "O" and values.ndim:
-            values = values.astype(np.float64)
+            import pandas as pd
+
+            values = np.where(pd.isna(values), np.nan, values).astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
-        raise TypeError(f"{name} must be rows of real numbers, all of one length: {error}") from error
+        raise TypeError(f"{what} must be rows of real numbers, all of one length: {error}") from error
     if values.dtype.kind not in "biuf":
         found = values.dtype if values.ndim else f"a {type(source).__name__}"
-        raise TypeError(f"{name} must be rows of real numbers, not {found}. {advice}")
+        raise TypeError(f"{what} must be rows of real numbers, not {found}. {ADVICE}")
     return values
 
 

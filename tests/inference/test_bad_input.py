@@ -1,5 +1,6 @@
 import re
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -38,6 +39,7 @@ TEXT = pd.DataFrame({"a": X[:, 0], "city": "Oslo"})
         ({"x": X * 1j}, TypeError, "real numbers, not complex"),
         ({"x": [[1, 2], [3]]}, TypeError, "all of one length"),
         ({"x": "table.csv"}, TypeError, "not a str"),
+        ({"x": dask.delayed(X)}, TypeError, "an array or a frame"),
         ({"x": None}, TypeError, "not a NoneType"),
         ({"x": scipy.sparse.csr_array(X)}, TypeError, "toarray"),
         ({"y": TEXT}, TypeError, "column 'city'"),

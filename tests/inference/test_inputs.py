@@ -48,6 +48,7 @@ def test_storage_types_change_nothing():
     for convert in (
         list,
         pd.Series,
+        pd.Index,
         lambda values: values.astype(np.uint8),
         lambda values: values.astype(np.float32)[:, None],
         lambda values: pd.Series(values, dtype="Int64"),
@@ -62,6 +63,9 @@ def test_missing_values_are_corrupted_rows():
     expected = dcmmd(X, Y, 1)
     assert_same_result(dcmmd(X, np.ma.masked_equal(np.nan_to_num(Y, nan=-9), -9), 1), expected)
     assert_same_result(dcmmd(X, np.where(np.isnan(Y), None, Y), 1), expected)
+    for dtype in ("Float64", "float64[pyarrow]"):
+        assert_same_result(dcmmd(X, frame(Y).astype(dtype), 1), expected)
+    assert_same_result(dcmmd(X, frame(Y).astype("Float64").astype(object), 1), expected)
 
 
 def test_columns_of_the_same_names_are_matched_by_name():
