@@ -1,0 +1,152 @@
+"""Times the hypothesis tests beside whichever peers are installed.
+
+    python benchmarks/speed_tests.py [SCALE]
+
+SCALE shrinks every job, to try the script out. The peers are dckernel (the authors' package, and the only
+robust one), goodpoints, and cheap permutations, whose `tests` folder must be importable.
+"""
+
+import collections
+import contextlib
+import importlib.util
+import io
+import sys
+from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+from timing import best_seconds
+
+import dc_dask
+
+PERMUTATIONS = 500
+CHEAP_BINS = 32
+POWER_RUNS = 12
+SHIFT = 0.012
+
+# test, rows in each sample, columns, how many times faster grouped should be than each peer
+QUADRATIC_JOBS = [
+    ("dcmmd", 2048, 50, {"dckernel": 25, "cheap": 8}),
+    ("dcmmd", 10_240, 10, {"dckernel": 50, "cheap": 12}),
+    ("dchsic", 4096, 10, {"dckernel": 150, "cheap": 2.5}),
+]
+EXACT_TARGETS = {"dcmmd": {"dckernel": 5}, "dchsic": {"dckernel": 3}}
+
+
+def samples(rows, columns, seed=0, shift=0.0):
+    x, y = np.random.default_rng(seed).normal(size=(2, rows, columns))
+    y[:, 0] += shift
+    return x, y
+
+
+def dckernel(test, x, y):
+    import dckernel
+    import jax
+
+    rejected = getattr(dckernel, test)(jax.random.PRNGKey(0), x, y, 1, number_permutations=PERMUTATIONS)
+    return jax.block_until_ready(rejected)
+
+
+def cheap(test, x, y):
+    import util_sqMMD_estimators_cheap as peer
+
+    # It prints its statistics, and stores them in a nest of objects that the caller supplies.
+    slots = collections.defaultdict(lambda: SimpleNamespace(estimator_values=np.empty(PERMUTATIONS + 1)))
+    results = collections.defaultdict(lambda: SimpleNamespace(group_tests=slots))
+    bandwidth = x.shape[1] ** 0.5
+    with contextlib.redirect_stdout(io.StringIO()), np.printoptions(threshold=0):
+        if test == "dcmmd":
+            peer.cheap_perm(x, y, PERMUTATIONS, CHEAP_BINS // 2, bandwidth, results)
+        else:
+            peer.cheap_perm_independence(
+                np.hstack([x, y]), PERMUTATIONS, CHEAP_BINS, bandwidth, bandwidth, results
+            )
+
+
+def goodpoints(x, y):
+    from goodpoints.ctt import ctt
+
+    return ctt(x, y, 0, B=PERMUTATIONS, lam=x.shape[1] ** 0.5, null_seed=0, statistic_seed=0).rejects
+
+
+def row(job, seconds, peers, target, **more):
+    ratios = {name: theirs / seconds for name, theirs in peers.items()}
+    return {
+        "job": job,
+        "seconds": seconds,
+        "peers": peers,
+        "ratios": ratios,
+        "target": target,
+        "power": {},
+        **more,
+    }
+
+
+def matrix_product_peak():
+    """Float32 operations a second in one large product, on all of BLAS's threads."""
+    square = np.ones((3072, 3072), np.float32)
+    other = square.copy()
+    return 2 * len(square) ** 3 / best_seconds(lambda: square @ other)
+
+
+def quadratic_rows(scale):
+    installed = {"dckernel": ("dckernel", dckernel), "cheap": ("util_sqMMD_estimators_cheap", cheap)}
+    installed = {name: run for name, (module, run) in installed.items() if importlib.util.find_spec(module)}
+    peak = matrix_product_peak()
+    for test, rows, columns, target in QUADRATIC_JOBS:
+        rows = max(64, int(rows * scale))
+        x, y = samples(rows, columns)
+        size = f"{rows:,} + {rows:,} rows" if test == "dcmmd" else f"{rows:,} pairs"
+        ours = partial(getattr(dc_dask, test), x, y, 1, permutations=PERMUTATIONS)
+        # Ours run first: the peers' idle threads keep spinning for a while.
+        grouped = best_seconds(partial(ours, method="grouped", bandwidth=columns**0.5), 20)
+        fitted = best_seconds(partial(ours, method="grouped"), 20)
+        exact = best_seconds(partial(ours, method="exact", bandwidth=columns**0.5))
+        # Compiling takes dckernel longer than the default patience, and must not count.
+        peers = {
+            name: best_seconds(partial(run, test, x, y), 2, patience=120) for name, run in installed.items()
+        }
+        yield row(f"{test} grouped, {size}, d = {columns}", grouped, peers, target)
+        yield row('the same, bandwidth="auto"', fitted, peers, target)
+        more = {}
+        if test == "dcmmd":  # one product for the distances and one for the weights, over half of the matrix
+            more["share_of_peak"] = (2 * rows) ** 2 * (columns + 2 + PERMUTATIONS) / exact / peak
+        peers = {name: seconds for name, seconds in peers.items() if name in EXACT_TARGETS[test]}
+        yield row(f"{test} exact, {size}, d = {columns}", exact, peers, EXACT_TARGETS[test], **more)
+
+
+def linear_rows(scale):
+    rows = max(1024, int(2**20 * scale))
+    x, y = samples(rows, 10)
+    mmd, hsic = (best_seconds(partial(test, x, y, 1)) for test in (dc_dask.dcmmd, dc_dask.dchsic))
+    tests = {"dc_dask": lambda x, y: dc_dask.dcmmd(x, y, 1).reject}
+    peers = {}
+    if importlib.util.find_spec("goodpoints"):
+        tests["goodpoints"] = goodpoints
+        peers["goodpoints"] = best_seconds(partial(goodpoints, x, y))
+    power = dict.fromkeys(tests, 0.0)
+    for seed in range(POWER_RUNS):
+        shifted = samples(rows, 10, seed, SHIFT)
+        for name, test in tests.items():
+            power[name] += float(test(*shifted)) / POWER_RUNS
+    yield row(f"dcmmd auto, {rows:,} + {rows:,} rows, d = 10", mmd, peers, {"goodpoints": 3}, power=power)
+    yield row(f"dchsic auto, {rows:,} pairs, d = 10", hsic, {"dcmmd": mmd}, {"dcmmd": 0.2})
+
+
+def rows(scale=1.0):
+    """Yields a dict for each job. `peers` has seconds, and `ratios` and `target` have theirs over ours."""
+    yield from linear_rows(scale)
+    yield from quadratic_rows(scale)
+
+
+if __name__ == "__main__":
+    for found in rows(*map(float, sys.argv[1:])):
+        print(f"{found['job']}: {found['seconds']:.3f} s")
+        for name, ratio in found["ratios"].items():
+            print(
+                f"  {name}: {found['peers'][name]:.3f} s, {ratio:.2f}× ours (target {found['target'][name]}×)"
+            )
+        for name, power in found["power"].items():
+            print(f"  {name} finds a shift of {SHIFT}σ in {power:.0%} of {POWER_RUNS} runs")
+        if "share_of_peak" in found:
+            print(f"  {found['share_of_peak']:.0%} of the float32 matrix-product peak")
