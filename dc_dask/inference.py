@@ -241,7 +241,7 @@ def _can_reject(plan: Plan, robustness: int, alpha: float, margin: str | None) -
     if plan.statistic == "hsic":
         by_permutation = verdicts.paired_pvalue(plan.tested[0], relative_margin)
     elif plan.bins.ring:
-        by_permutation = float(relative_margin + plan.bins.leftover >= 1)
+        by_permutation = float((plan.bins.surviving_shares() + relative_margin >= 1).mean())
     else:
         by_permutation = verdicts.separated_pvalue(*plan.bins.counts, relative_margin)
     by_permutation = max(by_permutation, 1 / (plan.permutations + 1))

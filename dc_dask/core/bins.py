@@ -1,8 +1,9 @@
 """The subgroups of grouped and Nyström MMD, which move whole bins of rows between the samples.
 
 Whatever share of a real difference survives a permutation raises the threshold by that share. Shuffling k
-bins leaves about 1/√k of it. Samples of nearly one size do better: with a prime number p ≡ 3 (mod 4) of bins
-on a ring and x at the quadratic residues, every rotation moves half of x's bins, and none of it survives.
+bins leaves about 1/√k of it. Rotating a ring of bins does better, if x's seats on it overlap every rotation
+of themselves about equally. For samples of nearly one size, the quadratic residues of a prime p ≡ 3 (mod 4)
+do so exactly, and nothing survives. Other sizes get twice the bins, and seats found by search.
 """
 
 import functools
@@ -17,6 +18,7 @@ from dc_dask.core.kernels import Floats, Indices, spans
 from dc_dask.core.permutations import PERMUTATIONS_PER_SLICE, Draw, draw_labels, draw_shifts, generator
 
 FEWEST_BINS = 4
+SEAT_SEARCH_STEPS = 30
 
 # Leftover rows never move, so their share of a difference survives too.
 HARMLESS_LEFTOVER = 0.005
@@ -59,26 +61,59 @@ class Bins:
             yield in_x
 
     def _rotations(self, permutations: int, seed: int) -> Iterator[NDArray]:
-        prime = sum(self.counts)
-        residue = np.zeros(prime, bool)
-        residue[np.arange(1, prime) ** 2 % prime] = True
-        rotated = np.lib.stride_tricks.sliding_window_view(np.tile(residue, 2), prime)
-        seats = np.argsort(~residue, kind="stable")
-        yield rotated[seats].take(draw_shifts(seed, prime, permutations), axis=1)
+        in_x = _seats(*self.counts)
+        rotated = np.lib.stride_tricks.sliding_window_view(np.tile(in_x, 2), len(in_x))
+        shifts = draw_shifts(seed, len(in_x), permutations)
+        yield rotated[np.argsort(~in_x, kind="stable")].take(shifts, axis=1)
+
+    def surviving_shares(self) -> Floats:
+        """For each rotation of a ring but the identity, the share of a difference that survives it."""
+        moved = self.counts[0] - _overlaps(_seats(*self.counts))[1:]
+        return np.abs(1 - moved * self.size * (1 / self.rows[0] + 1 / self.rows[1]))
+
+
+def _overlaps(in_x: NDArray[np.bool_]) -> Floats:
+    return np.fft.irfft(np.abs(np.fft.rfft(in_x)) ** 2, len(in_x)).round()
+
+
+@functools.lru_cache
+def _seats(x_bins: int, y_bins: int) -> NDArray[np.bool_]:
+    """Which seats of the ring are x's. They depend on the sizes alone, so any choice keeps the level."""
+    seats = np.arange(x_bins + y_bins)
+    if y_bins == x_bins + 1 and _is_ring_prime(len(seats)):
+        return np.isin(seats, seats[1:] ** 2 % len(seats))
+    # Equal overlaps mean a flat spectrum: step between that and having x_bins seats (Douglas-Rachford).
+    height, found = math.sqrt(x_bins * y_bins / len(seats)), []
+    guess = (np.random.default_rng(0).permutation(seats) < x_bins).astype(np.float64)
+    for _ in range(SEAT_SEARCH_STEPS):
+        in_x = np.zeros(len(seats), bool)
+        in_x[np.argsort(-guess, kind="stable")[:x_bins]] = True
+        found.append(in_x)
+        spectrum = height * np.exp(1j * np.angle(np.fft.rfft(2 * in_x - guess)))
+        spectrum[0] = x_bins
+        guess += 0.3 * (np.fft.irfft(spectrum, len(seats)) - in_x)
+        guess = guess.round(9)  # so that no machine's rounding picks other seats
+    return min(found, key=lambda in_x: np.square(_overlaps(in_x)).sum())
+
+
+def _is_ring_prime(count: int) -> bool:
+    return count % 4 == 3 and all(count % divisor for divisor in range(3, math.isqrt(count) + 1, 2))
 
 
 @functools.lru_cache
 def plan_bins(m: int, n: int, wanted: int, permutations: int) -> Bins:
-    """About `wanted` bins, and at most twice as many in either sample."""
+    """About `wanted` bins for samples of one size, and otherwise twice that, which no sample exceeds."""
     smaller = min(m, n)
     largest = max(1, min(round((m + n) / wanted), smaller // FEWEST_BINS))
     ring = _plan_ring(m, n, max(wanted - wanted // 16, permutations + 1), 2 * wanted) if largest > 1 else None
     if ring:
         return ring
+    largest = max(1, min(largest, round((m + n) / (2 * wanted))))
     fewest = smaller // largest
     sizes = [largest, *(smaller // count for count in range(fewest + 1, min(2 * fewest, smaller) + 1))]
     size = min(sizes, key=lambda size: max(smaller % size, 2 * HARMLESS_LEFTOVER * smaller))
-    return Bins((m, n), size, (min(m // size, 2 * wanted), min(n // size, 2 * wanted)))
+    counts = min(m // size, 2 * wanted), min(n // size, 2 * wanted)
+    return Bins((m, n), size, counts, ring=size > 1 and sum(counts) > permutations)
 
 
 def _plan_ring(m: int, n: int, fewest: int, most: int) -> Bins | None:
@@ -87,7 +122,7 @@ def _plan_ring(m: int, n: int, fewest: int, most: int) -> Bins | None:
     rings = [
         Bins((m, n), min(m // (prime // 2), n // (prime // 2 + 1)), (prime // 2, prime // 2 + 1), ring=True)
         for prime in range(fewest | 3, most, 4)
-        if all(prime % divisor for divisor in range(3, math.isqrt(prime) + 1, 2))
+        if _is_ring_prime(prime)
     ]
     usable = [ring for ring in rings if ring.leftover <= LARGEST_RING_LEFTOVER]
     return min(usable, key=lambda ring: max(ring.leftover, harmless), default=None)

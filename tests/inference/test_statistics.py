@@ -1,5 +1,7 @@
 """Every fast path against the plain formula."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -185,6 +187,18 @@ def test_bins_fit_both_samples_and_stay_few(m, ratio):
     assert 1 <= bins.counts[0] <= min(m // bins.size, 1024)
     assert 1 <= bins.counts[1] <= min(n // bins.size, 1024)
     assert min(m, n) - bins.size * min(bins.counts) <= 0.1 * min(m, n)
+
+
+@pytest.mark.parametrize("sizes", [(1000, 3000), (30_000, 20_000), (10**5, 10**6)])
+def test_a_ring_of_unequal_samples_keeps_less_of_a_difference_than_shuffling(sizes):
+    bins = plan_bins(*sizes, 512, 500)
+
+    def surviving(bins):
+        x_rows = [bins.size] * bins.counts[0] + [sizes[0] - bins.size * bins.counts[0]]
+        return np.abs(x_rows @ np.hstack(list(bins.weights(500, seed=1)))[: len(x_rows), 1:])
+
+    assert set(surviving(bins).round(9)) <= set(bins.surviving_shares().round(9))
+    assert np.mean(surviving(bins) ** 2) < 0.6 * np.mean(surviving(replace(bins, ring=False)) ** 2)
 
 
 @pytest.mark.parametrize("rows", [1000, 2048, 10**6])
