@@ -139,6 +139,9 @@ CASES = [
             KernelTest(method, (240,), 16, ("sharp",)),  # ceiling
         )
     ),
+    # Only from these sizes on do bins hold several rows and rotate on a ring.
+    KernelTest("grouped", (520, 520), 4),
+    KernelTest("nystrom", (4000, 80), 10),
     TableCheck((1000, 1000), 0.04),
     TableCheck((5000, 100), 0.1, ("count",)),
     TableCheck((5000, 100), 0.1, ("share",)),  # ceiling

@@ -4,13 +4,14 @@ The effect is a shift of a standard normal column for MMD, and the correlation o
 its noise and finds the effect at which each rule starts to reject; 80% of runs reject at the 80th percentile
 of those. The figures at 1% are then confirmed on fresh data.
 
-    python -m benchmarks.power [--figure power.png]
+    python -m benchmarks.power [--figures FOLDER]
 """
 
 import argparse
 import bisect
 import functools
 import math
+from pathlib import Path
 
 import dask
 import numpy as np
@@ -102,7 +103,7 @@ def measure(statistic, rows, runs):
         yield line | {"gain": line["published"] / line["sharp"]}
 
 
-def draw_figure(table):
+def draw_power(table):
     figure = Figure(figsize=(9, 5.4), layout="constrained")
     for (statistic, lines), (left, right) in zip(
         table.groupby("statistic", sort=False), figure.subplots(2, 2, sharey="row"), strict=True
@@ -126,9 +127,34 @@ def draw_figure(table):
     return figure
 
 
+def draw_margins():
+    figure = Figure(figsize=(9, 2.8), layout="constrained")
+    example, *panels = figure.subplots(1, 3)
+    x, y = np.random.default_rng(0).normal(size=(2, 1000))
+    y[:50] = 1000
+    result = dc_dask.dcmmd(x, y, 50)
+    example.hist(result.null_distribution, 25, color="#bbbbbb", label="permuted")
+    example.axvline(result.quantile, color="black", linestyle=":", label="q")
+    example.axvline(result.statistic, color="#d55e00", label="T")
+    example.axvline(result.threshold, color="#0072b2", label="q + 2rΔ")
+    example.set(title="50 outliers in 1,000, r = 50", xlabel="MMD", yticks=[])
+    noise, counts = np.random.default_rng(0).normal(size=(2, SWEPT_ROWS)), range(0, 2001, 25)
+    for statistic, axes in zip(TESTS, panels, strict=True):
+        plain = run_test(statistic, noise, 0, 0, 0)
+        values = Statistics(plain.statistic, plain.null_distribution, 0.0)
+        for margin, style in zip(MARGINS, ("-", "--"), strict=True):
+            rule = rule_for(statistic, SWEPT_ROWS, margin)
+            thresholds = [rule.decide(values, count, ALPHA, METHOD).threshold for count in counts]
+            axes.plot(counts, thresholds, style, color="#0072b2", label=margin)
+        axes.set(title=f"{statistic.upper()}, {SWEPT_ROWS:,} rows", xlabel="r", ylabel="threshold")
+    for axes in figure.axes:
+        axes.legend(fontsize=8, loc=(0.45, 0.6) if axes is example else "upper left")
+    return figure
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--figure", help="where to save the picture")
+    parser.add_argument("--figures", type=Path, help="a folder for power.png and margins.png")
     options = parser.parse_args()
     with dask.config.set(scheduler="sync"):
         table = pd.DataFrame(
@@ -138,8 +164,10 @@ def main():
             for line in measure(statistic, rows, runs)
         )
     print(table.to_csv(index=False, float_format="%.4g"))
-    if options.figure:
-        draw_figure(table).savefig(options.figure, dpi=100)
+    if options.figures:
+        options.figures.mkdir(parents=True, exist_ok=True)
+        draw_power(table).savefig(options.figures / "power.png", dpi=100)
+        draw_margins().savefig(options.figures / "margins.png", dpi=100)
 
 
 if __name__ == "__main__":

@@ -154,13 +154,12 @@ def crossing(curve):
 
 
 def near_crossings(curves):
-    """The two points nearest to each crossing of 50% by a robust test, and the clean point."""
+    """The clean point, and for each robust test the two nearest to its crossing, or else the last."""
     points = {(name, 0) for name in curves["experiment"]}
-    for (name, _, test), curve in curves.groupby(PANEL):
-        if test != "plain" and not math.isnan(at := crossing(curve)):
-            points.update(
-                (name, count) for count in sorted(curve["corrupted"], key=lambda c: abs(c - at))[:2]
-            )
+    for (name, _, _), curve in curves[curves["test"] != "plain"].groupby(PANEL):
+        at, counts = crossing(curve), curve["corrupted"].tolist()
+        nearest = counts[-1:] if math.isnan(at) else sorted(counts, key=lambda count: abs(count - at))[:2]
+        points.update((name, count) for count in nearest)
     return points
 
 
@@ -239,7 +238,9 @@ def main(arguments=None):
     curves.to_csv(options.output / "curves.csv", index=False)
     draw_figure(curves, paper).savefig(options.output / "paper.png", dpi=100)
     table = describe(curves)
-    print((table if paper is None else table.join(describe(paper), rsuffix=" (paper)")).round(2).to_string())
+    print(
+        (table if paper is None else table.join(describe(paper).add_suffix(" (paper)"))).round(2).to_string()
+    )
 
 
 if __name__ == "__main__":
