@@ -70,10 +70,11 @@ def computing(scheduler: str | None) -> Iterator[None]:
         from distributed import Client
 
         try:
-            client = Client(scheduler, timeout=CONNECT_SECONDS)
+            # A default client that fails to connect leaves Dask's configuration pointing at it.
+            Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False).close()
         except (OSError, ValueError) as error:
             raise ConnectionError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from error
-        with client:
+        with Client(scheduler, timeout=CONNECT_SECONDS) as client:
             if not client.nthreads():
                 write("The cluster has no workers yet. Waiting for one.\n", stderr=True)
             token = _on_cluster.set(True)

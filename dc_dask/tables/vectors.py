@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dc_dask.tables.numbers import numbers_in
-from dc_dask.tables.text import is_null_word, is_text, matches, to_arrow
+from dc_dask.tables.text import is_null_word, is_text, to_arrow
 
 MAX_WIDTH = 16_384
 _BRACKETS = "[](){} \n"
@@ -61,7 +61,7 @@ def _lists(column: pd.Series) -> tuple[pa.Array, NDArray[np.bool_]]:
     array = to_arrow(column)
     if is_text(array.type):  # as CSV stores lists, and as Dask converts objects
         present = present & ~is_null_word(array)
-        bracketed = pc.if_else(matches(array, r"^\s*[\[({]"), array, None)
+        bracketed = pc.replace_substring_regex(array, r"(?s)^\s*[^\[({\s].*", "")
         inner = pc.utf8_trim(pc.replace_substring(bracketed, ",", " "), _BRACKETS)
         return pc.ascii_split_whitespace(inner), present
     kinds = (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)

@@ -1,16 +1,8 @@
-import dask
 import great_expectations as gx
 import pytest
 
 import dc_dask
 from tests.expectations.support import orders, quiet
-
-
-@pytest.fixture(autouse=True)
-def local_scheduler(request):
-    """Threads, even while another test's client is open."""
-    with dask.config.set({} if "client" in request.fixturenames else {"scheduler": "threads"}):
-        yield
 
 
 @pytest.fixture

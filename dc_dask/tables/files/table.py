@@ -1,6 +1,7 @@
 """Joins the pieces of files into one lazy table."""
 
 import itertools
+import threading
 import uuid
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +25,7 @@ from dc_dask.tables.names import match_columns
 from dc_dask.tables.scans import Stream
 
 _OPENING_THREADS = 8
+_CONFIGURING = threading.Lock()  # Dask's settings are global, and overlapping changes would never be undone
 # Opening a file costs about as much as decoding this many bytes.
 _FILE_OVERHEAD_BYTES = 2**18
 
@@ -61,7 +63,7 @@ def open_files(sources: Sequence[Source], wanted: Iterable[Hashable] = ()) -> An
     from dask.dataframe.utils import clear_known_categories
 
     meta = clear_known_categories(_read_group(_Group([], schema)))
-    with dask.config.set({"dataframe.convert-string": False}):
+    with _CONFIGURING, dask.config.set({"dataframe.convert-string": False}):
         return dd.from_map(
             _read_group,
             [_Group(group, schema) for group in groups],
