@@ -1,4 +1,4 @@
-"""Times `check_drift` beside Evidently, if installed, and beside Dask merely reading the same files."""
+"""The rows of speed.py for the checks, and for two workers against one."""
 
 import importlib.util
 import subprocess
@@ -9,7 +9,7 @@ from pathlib import Path
 import dask.dataframe as dd
 import numpy as np
 from distributed import Client, LocalCluster
-from timing import best_seconds, make_table
+from timing import Row, best_seconds, make_table
 
 import dc_dask
 from examples.flights import load_flights
@@ -31,8 +31,10 @@ def flights():
 
         peers["Evidently"] = best_seconds(lambda: Report([DataDriftPreset()]).run(batch, reference))
     seconds = best_seconds(lambda: dc_dask.check_drift(batch, baseline), 10)
-    yield "check_drift, 100,000 flights, fitted baseline", seconds, peers, "10× Evidently"
-    yield "the same, fitting included", best_seconds(lambda: dc_dask.check_drift(batch, reference)), peers, ""
+    yield Row("check_drift, 100,000 flights, fitted baseline", seconds, peers, {"Evidently": 10})
+    yield Row(
+        "the same, fitting included", best_seconds(lambda: dc_dask.check_drift(batch, reference)), peers, {}
+    )
 
 
 def parquet(folder):
@@ -49,11 +51,13 @@ def parquet(folder):
             [sys.executable, "-c", PEAK_MEMORY, files, saved], capture_output=True, check=True
         ).stdout
     )
-    yield (
-        f"check_drift, 10 million × 20 Parquet, peak {peak} MB",
+    reading = "Dask only reading it"
+    yield Row(
+        "check_drift, 10 million × 20 Parquet",
         seconds,
-        {"Dask's read": read},
-        "0.1× the read",
+        {reading: read},
+        {reading: 0.1},
+        f"Peak memory {peak} MB",
     )
 
     x, y = np.random.default_rng(0).normal(size=(2, 36_000, 10))
@@ -70,13 +74,12 @@ def parquet(folder):
         with LocalCluster(n_workers=workers, **options) as cluster, Client(cluster):
             dc_dask.dcmmd(x[:5000], y[:5000], 10, method="exact")
             dc_dask.check_drift(many[:4], baseline)
-            times[workers] = {name: best_seconds(job, 1, patience=30) for name, job in jobs.items()}
+            times[workers] = {name: best_seconds(job, 0) for name, job in jobs.items()}
     for name in jobs:
-        yield f"{name}, two workers", times[2][name], {"one worker": times[1][name]}, "1.7× one worker"
+        yield Row(f"{name}, two workers", times[2][name], {"one worker": times[1][name]}, {"one worker": 1.7})
 
 
 def rows():
-    """Yields (job, our seconds, each peer's seconds, target)."""
     yield from flights()
     with tempfile.TemporaryDirectory() as folder:
         yield from parquet(Path(folder))

@@ -79,7 +79,7 @@ SAMPLES = {
 
 
 def show(title, jobs):
-    cells = [f"{best_seconds(job, 2, patience=4):.3g}" if job else "" for job in jobs]
+    cells = [f"{best_seconds(job, 2, patience=2):.3g}" if job else "" for job in jobs]
     print("|", " | ".join([title, *cells]), "|", flush=True)
 
 

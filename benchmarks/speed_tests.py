@@ -1,21 +1,14 @@
-"""Times the hypothesis tests beside whichever peers are installed.
-
-    python benchmarks/speed_tests.py [SCALE]
-
-SCALE shrinks every job, to try the script out. The peers are dckernel (the authors' package, and the only
-robust one), goodpoints, and cheap permutations, whose `tests` folder must be importable.
-"""
+"""The rows of speed.py for the hypothesis tests."""
 
 import collections
 import contextlib
 import importlib.util
 import io
-import sys
 from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
-from timing import best_seconds
+from timing import Row, best_seconds
 
 import dc_dask
 
@@ -69,19 +62,6 @@ def goodpoints(x, y):
     return ctt(x, y, 0, B=PERMUTATIONS, lam=x.shape[1] ** 0.5, null_seed=0, statistic_seed=0).rejects
 
 
-def row(job, seconds, peers, target, **more):
-    ratios = {name: theirs / seconds for name, theirs in peers.items()}
-    return {
-        "job": job,
-        "seconds": seconds,
-        "peers": peers,
-        "ratios": ratios,
-        "target": target,
-        "power": {},
-        **more,
-    }
-
-
 def matrix_product_peak():
     """Float32 operations a second in one large product, on all of BLAS's threads."""
     square = np.ones((3072, 3072), np.float32)
@@ -89,12 +69,11 @@ def matrix_product_peak():
     return 2 * len(square) ** 3 / best_seconds(lambda: square @ other)
 
 
-def quadratic_rows(scale):
+def quadratic_rows():
     installed = {"dckernel": ("dckernel", dckernel), "cheap": ("util_sqMMD_estimators_cheap", cheap)}
     installed = {name: run for name, (module, run) in installed.items() if importlib.util.find_spec(module)}
     peak = matrix_product_peak()
     for test, rows, columns, target in QUADRATIC_JOBS:
-        rows = max(64, int(rows * scale))
         x, y = samples(rows, columns)
         size = f"{rows:,} + {rows:,} rows" if test == "dcmmd" else f"{rows:,} pairs"
         ours = partial(getattr(dc_dask, test), x, y, 1, permutations=PERMUTATIONS)
@@ -106,17 +85,18 @@ def quadratic_rows(scale):
         peers = {
             name: best_seconds(partial(run, test, x, y), 2, patience=120) for name, run in installed.items()
         }
-        yield row(f"{test} grouped, {size}, d = {columns}", grouped, peers, target)
-        yield row('the same, bandwidth="auto"', fitted, peers, target)
-        more = {}
+        yield Row(f"{test} grouped, {size}, d = {columns}", grouped, peers, target)
+        yield Row('the same, bandwidth="auto"', fitted, peers, target)
+        note = ""
         if test == "dcmmd":  # one product for the distances and one for the weights, over half of the matrix
-            more["share_of_peak"] = (2 * rows) ** 2 * (columns + 2 + PERMUTATIONS) / exact / peak
+            share = (2 * rows) ** 2 * (columns + 2 + PERMUTATIONS) / exact / peak
+            note = f"{share:.0%} of the float32 matrix-product peak"
         peers = {name: seconds for name, seconds in peers.items() if name in EXACT_TARGETS[test]}
-        yield row(f"{test} exact, {size}, d = {columns}", exact, peers, EXACT_TARGETS[test], **more)
+        yield Row(f"{test} exact, {size}, d = {columns}", exact, peers, EXACT_TARGETS[test], note)
 
 
-def linear_rows(scale):
-    rows = max(1024, int(2**20 * scale))
+def linear_rows():
+    rows = 2**20
     x, y = samples(rows, 10)
     mmd, hsic = (best_seconds(partial(test, x, y, 1)) for test in (dc_dask.dcmmd, dc_dask.dchsic))
     tests = {"dc_dask": lambda x, y: dc_dask.dcmmd(x, y, 1).reject}
@@ -129,24 +109,12 @@ def linear_rows(scale):
         shifted = samples(rows, 10, seed, SHIFT)
         for name, test in tests.items():
             power[name] += float(test(*shifted)) / POWER_RUNS
-    yield row(f"dcmmd auto, {rows:,} + {rows:,} rows, d = 10", mmd, peers, {"goodpoints": 3}, power=power)
-    yield row(f"dchsic auto, {rows:,} pairs, d = 10", hsic, {"dcmmd": mmd}, {"dcmmd": 0.2})
+    found = ", ".join(f"{name} {rate:.0%}" for name, rate in power.items())
+    note = f"Power at {SHIFT}σ in {POWER_RUNS} runs: {found}"
+    yield Row(f"dcmmd auto, {rows:,} + {rows:,} rows, d = 10", mmd, peers, {"goodpoints": 3}, note)
+    yield Row(f"dchsic auto, {rows:,} pairs, d = 10", hsic, {"dcmmd": mmd}, {"dcmmd": 0.2})
 
 
-def rows(scale=1.0):
-    """Yields a dict for each job. `peers` has seconds, and `ratios` and `target` have theirs over ours."""
-    yield from linear_rows(scale)
-    yield from quadratic_rows(scale)
-
-
-if __name__ == "__main__":
-    for found in rows(*map(float, sys.argv[1:])):
-        print(f"{found['job']}: {found['seconds']:.3f} s")
-        for name, ratio in found["ratios"].items():
-            print(
-                f"  {name}: {found['peers'][name]:.3f} s, {ratio:.2f}× ours (target {found['target'][name]}×)"
-            )
-        for name, power in found["power"].items():
-            print(f"  {name} finds a shift of {SHIFT}σ in {power:.0%} of {POWER_RUNS} runs")
-        if "share_of_peak" in found:
-            print(f"  {found['share_of_peak']:.0%} of the float32 matrix-product peak")
+def rows():
+    yield from linear_rows()
+    yield from quadratic_rows()

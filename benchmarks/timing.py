@@ -3,11 +3,22 @@
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # for examples.flights
+
+
+class Row(NamedTuple):
+    """`peers` holds their seconds, and `targets` how many times ours those should be."""
+
+    job: str
+    seconds: float
+    peers: dict
+    targets: dict
+    note: str = ""
 
 
 def best_seconds(job, repeats=3, patience=10):

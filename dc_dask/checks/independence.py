@@ -152,7 +152,7 @@ def _pass(facts: dict[str, Any], rows: int, detectable: float, unwatched: list[s
     limit = f"Up to {percent(detectable)} of rows could tie them together unseen"
     if unwatched:
         limit += f"; not watched, as too few rows vary: {joined(unwatched)}"
-    return f"No dependence between {joined(facts['x'])} and {joined(facts['y'])} in {rows:,} rows. {limit}."
+    return f"No dependence of {joined(facts['x'])} on {joined(facts['y'])} in {rows:,} rows. {limit}."
 
 
 def _failure(facts: dict[str, Any], signals: list[Signal]) -> str:

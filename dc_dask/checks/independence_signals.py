@@ -57,7 +57,10 @@ class Association:
             signals += [count, self._signal("kernel", index, self.pair_level, statistic, verdict)]
         if layout.blocks:
             means = tested.moments / tested.rows
-            statistic = float(np.linalg.norm(means[1:, 1:] - np.outer(means[1:, 0], means[0, 1:])))
+            covariance = means[1:, 1:] - np.outer(means[1:, 0], means[0, 1:])
+            statistic = float(
+                np.linalg.norm(layout.blocks[0].whitening.T @ covariance @ layout.blocks[1].whitening)
+            )
             level = self.settings.alpha * _BLOCK_WEIGHT
             undecided = not any(signal.fired for signal in signals)
             verdict = self._judge_kernel(

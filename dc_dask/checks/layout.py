@@ -14,7 +14,7 @@ from dc_dask.core.tallies import LEVELS, bin_values, count_levels, count_pairs, 
 from dc_dask.tables.channels import Channel
 from dc_dask.tables.encoders import Encoder
 
-_ROWS_IN_CACHE = 4096
+_ROWS_IN_CACHE = 1024
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Layout:
         )
 
     def _moments(self, groups: NDArray[np.uint8]) -> NDArray[np.float64]:
-        """One block: the sums of its similarities. Two: the sums of products of (1, features) of each."""
+        """One block: the sums of its similarities. Two: the sums of products of (1, similarities)."""
         if not self.blocks:
             return np.zeros(0)
         chunks = [
@@ -111,10 +111,13 @@ class Layout:
             return np.sum(
                 [self.blocks[0].similarities(chunk).sum(axis=0, dtype=np.float64) for chunk in chunks], axis=0
             )
-        sides = (
-            [np.insert(block.features(chunk), 0, 1, axis=1) for block in self.blocks] for chunk in chunks
-        )
-        return np.asarray(sum(x.T @ y for x, y in sides))
+        x, y = (np.ones((_ROWS_IN_CACHE, 1 + len(block.whitening))) for block in self.blocks)
+        products = np.zeros((x.shape[1], y.shape[1]))
+        for chunk in chunks:
+            rows = chunk.shape[1]
+            x[:rows, 1:], y[:rows, 1:] = (block.similarities(chunk) for block in self.blocks)
+            products += x[:rows].T @ y[:rows]
+        return products
 
 
 def _read_only(values: NDArray[np.float64]) -> NDArray[np.float64]:

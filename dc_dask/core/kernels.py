@@ -150,10 +150,10 @@ def _place(
         far[i] = far_count if norm > FAR else -1
         far_count += norm > FAR
     precise = np.empty((far_count, width))
-    for i in np.flatnonzero(far >= 0):
+    for row in np.flatnonzero(far >= 0):
         for c in range(width):
-            value = _clip((rows[i, c] - centre[c]) * factor[c], -limit[c], limit[c])
-            precise[far[i], c] = NONFINITE_POINT if broken[i] else value
+            exact = _clip((rows[row, c] - centre[c]) * factor[c], -limit[c], limit[c])
+            precise[far[row], c] = NONFINITE_POINT if broken[row] else exact
     return far, precise
 
 

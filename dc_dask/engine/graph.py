@@ -8,7 +8,9 @@ from typing import Any
 
 from dask.task_spec import DataNode, Task, TaskRef
 
-from dc_dask.engine.run import Layer, run, tree_reduce
+from dc_dask.engine.run import Layer, run
+
+FAN_IN = 8
 
 
 class Graph:
@@ -37,8 +39,18 @@ class Graph:
 
     def total(self, stage: str, parts: Sequence[TaskRef]) -> TaskRef:
         """A tree sum. Tuples add item by item, and lists join."""
-        name = f"{stage}-{uuid.uuid4().hex}"
-        return TaskRef(tree_reduce(self._layer, [part.key for part in parts], add, name))
+        return self.reduce(stage, parts, add)
+
+    def reduce(
+        self, stage: str, parts: Sequence[TaskRef], merge: Callable[..., Any], *shared: Any
+    ) -> TaskRef:
+        """Join the parts in order, through a tree of calls `merge(*shared, *parts)`."""
+        while len(parts) > 1:
+            parts = [
+                self.task(stage, merge, *shared, *parts[start : start + FAN_IN])
+                for start in range(0, len(parts), FAN_IN)
+            ]
+        return parts[0]
 
     def tasks(self) -> Layer:
         """Every task, those of the inputs included."""

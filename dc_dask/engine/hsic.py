@@ -25,7 +25,7 @@ WIDE_RANK = 128
 SPECTRUM_CELLS = 2**23
 STREAM_ROWS = 2**17
 STREAM_CELLS = 2**22
-# Dask input with more cells than this is shuffled through disk, not held whole by each worker.
+# Partitioned input with more cells than this is shuffled through disk, not held whole by each worker.
 HELD_CELLS = 2**23
 
 Projections = tuple[nystrom.Projection, nystrom.Projection]
@@ -88,7 +88,7 @@ def _nystrom(graph: Graph, x: Rows, y: Rows, deal: Deal, projections: Projection
     """A cycle's pairs come from all over the table: in a sorted one, neighbours share their dependence."""
     cycle = nystrom.cycle_length(deal.tested, plan.permutations)
     step = cycle * max(1, min(STREAM_ROWS, STREAM_CELLS // sum(plan.widths)) // cycle)
-    if plan.cells <= HELD_CELLS or (x.array is not None and y.array is not None):
+    if plan.cells <= HELD_CELLS or max(len(x.partitions), len(y.partitions)) <= 1:
         values = [rows.read(graph, slice(0, len(rows))) for rows in (x, y)]
         sums = [
             graph.task("hsic-features", _held_sums, projections, *values, deal, slots, cycle)
@@ -125,7 +125,9 @@ def _held_sums(
 ) -> tuple[nystrom.PairSums, Audit]:
     aside = deal.aside if slots.start == 0 else 0
     positions = deal.positions(slots.start - aside, slots.stop)
-    return _pair_sums(projections, x[positions], y[positions], aside, cycle)
+    # `take` is the quicker, but would first copy the whole of an array that is not laid out by rows.
+    x, y = (side.take(positions, axis=0) if side.flags.c_contiguous else side[positions] for side in (x, y))
+    return _pair_sums(projections, x, y, aside, cycle)
 
 
 def _shuffled_sums(

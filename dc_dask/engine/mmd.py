@@ -36,8 +36,8 @@ def compute_mmd(x: Rows, y: Rows, plan: Plan, progress: bool) -> tuple[Statistic
     (fit,) = fit_models([samples], plan.kernels, plan.bandwidths, rank, progress)
     graph = Graph()
     # The model rides in each task. As a task of its own it would queue behind the reads, which then pile up.
-    build: Callable[..., TaskRef] = {"exact": _exact, "grouped": _grouped, "nystrom": _nystrom}[plan.method]
-    result = build(graph, samples, fit.model, plan)
+    builders: dict[str, Callable[..., TaskRef]] = {"exact": _exact, "grouped": _grouped, "nystrom": _nystrom}
+    result = builders[plan.method](graph, samples, fit.model, plan)
     statistics, (nonfinite, seen) = graph.compute(result, progress=progress, small=plan.work < INLINE_WORK)
     if any(plan.aside) and seen != fit.checksum:
         raise OrderChangedError

@@ -37,10 +37,14 @@ class Rows:
         return int(self.edges[-1])
 
     def pieces(self, rows: int) -> list[slice]:
-        """Stretches to stream: the partitions, or `rows` rows at a time from memory."""
+        """Stretches to stream: `rows` rows from memory, or a partition, or as many small ones as fit."""
         if self.array is not None:
             return spans(len(self), rows)
-        return [slice(start, stop) for start, stop in itertools.pairwise(self.edges.tolist()) if stop > start]
+        cuts = [0]
+        for start, stop in itertools.pairwise(self.edges.tolist()):
+            if stop - cuts[-1] > rows and start > cuts[-1]:
+                cuts.append(start)
+        return [slice(start, stop) for start, stop in itertools.pairwise([*cuts, len(self)]) if stop > start]
 
     def read(self, graph: Graph, stretch: slice) -> TaskRef:
         """Consecutive rows as one matrix."""
@@ -164,7 +168,9 @@ def _numbers(source: Any, name: str) -> Matrix:
 def _array_of_numbers(source: Any, what: str) -> Matrix:
     try:
         values = (
-            source.astype(np.float64).filled(np.nan) if np.ma.isMaskedArray(source) else np.asarray(source)
+            source.astype(np.float64).filled(np.nan)
+            if isinstance(source, np.ma.MaskedArray)
+            else np.asarray(source)
         )
         if values.dtype.kind == "O" and values.ndim:
             import pandas as pd

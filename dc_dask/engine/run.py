@@ -13,13 +13,10 @@ from dask.base import get_scheduler
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.system import CPU_COUNT
-from dask.task_spec import Task, TaskRef
 from dask.typing import Key
 from threadpoolctl import ThreadpoolController
 
 Layer = dict[Key, Any]
-
-FAN_IN = 8
 
 
 class _SingleBlasThread:
@@ -54,18 +51,6 @@ class _SingleBlasThread:
 single_blas_thread = _SingleBlasThread()
 
 
-def tree_reduce(layer: Layer, keys: Sequence[Key], merge: Callable[..., Any], name: str) -> Key:
-    """Add tasks that join `keys` in order with `merge(*parts)`, and return the key of the whole."""
-    depth = 0
-    while len(keys) > 1:
-        groups = [keys[start : start + FAN_IN] for start in range(0, len(keys), FAN_IN)]
-        keys = [(name, depth, index) for index in range(len(groups))]
-        for key, group in zip(keys, groups, strict=True):
-            layer[key] = Task(key, merge, *map(TaskRef, group))
-        depth += 1
-    return keys[0]
-
-
 def run(
     layer: Layer, key: Key, inputs: Sequence[Any] = (), *, progress: bool = False, small: bool = False
 ) -> Any:
@@ -93,6 +78,10 @@ def run(
 
             return compute_with_bar(client, lazy, inside_worker=_inside_worker())
         return lazy.compute(scheduler=get, **options)
+
+
+def on_cluster() -> bool:
+    return hasattr(_choose_scheduler(self_contained=False, small=False), "__self__")
 
 
 def _choose_scheduler(*, self_contained: bool, small: bool) -> Callable[..., Any]:

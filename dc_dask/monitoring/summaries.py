@@ -1,18 +1,16 @@
 """Summaries of many batches from one Dask computation."""
 
-import operator
-import uuid
 from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial, reduce
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import pandas as pd
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.task_spec import DataNode
 
 from dc_dask.checks.baseline import Baseline
 from dc_dask.checks.summary import Summary
-from dc_dask.engine.run import Layer, run, tree_reduce
+from dc_dask.engine.graph import Graph, pack
 from dc_dask.monitoring.partitions import LISTING_THREADS, is_paths
 from dc_dask.tables.batches import NO_BATCH, by_batch
 from dc_dask.tables.names import find_column
@@ -101,24 +99,15 @@ def _isolating(batches: Sequence[_Batch], progress: bool) -> dict[str, Reading]:
 
 
 def _compute(batches: Sequence[_Batch], progress: bool) -> dict[str, Reading]:
-    token = uuid.uuid4().hex
-    layer: Layer = {}
-    inputs: list[Any] = []
-    totals = []
-    for number, (_, scan, parts) in enumerate(batches):
-        plan = f"plan-{token}", id(scan)  # one copy for all batches with the same columns
-        layer[plan] = DataNode(plan, scan)
+    graph, totals = Graph(), []
+    for _, scan, parts in batches:
         whole = isinstance(parts[0], Stream | pd.DataFrame)
-        inputs += [] if whole else parts[:1]  # one partition holds the graph of them all
-        leaves = [(f"summarize-{token}", number, index) for index in range(len(parts))]
-        for leaf, part in zip(leaves, parts, strict=True):
-            layer[leaf] = Task(
-                leaf, _summarize, TaskRef(plan), DataNode(None, part) if whole else TaskRef(part.key)
-            )
-        totals.append(tree_reduce(layer, leaves, _add, f"merge-{token}{number:08x}"))
-    root = f"gather-{token}"
-    layer[root] = Task(root, _gather, *map(TaskRef, totals))
-    summaries = run(layer, root, inputs, progress=progress)
+        sources = (
+            [DataNode(None, parts[0])] if whole else [graph.partition(parts, at) for at in range(len(parts))]
+        )
+        leaves = [graph.task("summarize", _summarize, scan, source) for source in sources]
+        totals.append(graph.total("merge", leaves))
+    summaries = graph.compute(graph.task("gather", pack, *totals), progress=progress)
     return {batch.id: summary for batch, summary in zip(batches, summaries, strict=True)}
 
 
@@ -130,11 +119,3 @@ def _summarize(scan: Scan[Summary], part: Stream | pd.DataFrame) -> Summary:
     # As a stream, a large frame is cut into blocks without starting a computation inside this task.
     stream = part if isinstance(part, Stream) else Stream(list(part.columns), lambda _: [part])
     return run_job(stream, partial(_only, scan))
-
-
-def _add(*summaries: Summary) -> Summary:
-    return reduce(operator.add, summaries)
-
-
-def _gather(*summaries: Summary) -> list[Summary]:
-    return list(summaries)

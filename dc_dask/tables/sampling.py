@@ -44,8 +44,8 @@ def _merge(earlier: Sample, later: Sample) -> Sample:
 
 
 def _smallest(sample: Sample) -> Sample:
-    # Trimming only at twice the size keeps thousands of tiny partitions from each copying the sample.
-    if len(sample.keys) <= 2 * sample.size:
+    # Trimming only past the size keeps thousands of tiny partitions from each copying the sample.
+    if len(sample.keys) <= 1.25 * sample.size:
         return sample
     kept = np.sort(np.argpartition(sample.keys, sample.size)[: sample.size])
     return Sample([_joined(sample.pieces).take(kept)], sample.keys[kept], sample.size, sample.table_rows)

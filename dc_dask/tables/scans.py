@@ -6,15 +6,15 @@ after another and returns a result. `run_jobs` serves the scans of many jobs fro
 
 import itertools
 import math
-import uuid
 from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import pandas as pd
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.task_spec import TaskRef
 
-from dc_dask.engine.run import Layer, run, tree_reduce
+from dc_dask.engine.graph import Graph, pack
+from dc_dask.engine.run import on_cluster
 
 S = TypeVar("S")
 R = TypeVar("R")
@@ -104,15 +104,27 @@ def _read(table: Any, scans: list[Scan[Any]], progress: bool) -> list[Any]:
     columns = [name for name in dict.fromkeys(table.columns) if name in wanted] or list(table.columns)[:1]
     if isinstance(table, Stream):
         return _read_stream(table.read(columns), scans, columns)
-    if not isinstance(table, pd.DataFrame):
-        partitions = table[columns].to_delayed()
-        return _read_partitions({}, [part.key for part in partitions], partitions[:1], scans, progress)
-    blocks = _split(table if len(columns) == table.shape[1] else table[columns])
-    if len(blocks) == 1:
-        return _read_stream(blocks, scans, columns)
-    name = f"block-{uuid.uuid4().hex}"
-    layer: Layer = {(name, index): DataNode((name, index), block) for index, block in enumerate(blocks)}
-    return _read_partitions(layer, list(layer), [], scans, progress)
+    graph = Graph()
+    if isinstance(table, pd.DataFrame):
+        blocks = _split(table if len(columns) == table.shape[1] else table[columns])
+        if len(blocks) == 1:
+            return _read_stream(blocks, scans, columns)
+        counts: list[Any] = [_count(scans, block) for block in blocks]
+        return _read_parts(graph, [graph.data("block", block) for block in blocks], counts, scans, progress)
+    parts = _partitions(graph, table[columns])
+    if len(parts) == 1 or not any(scan.numbered for scan in scans):
+        counts = [[0] * len(scans)] * len(parts)
+    elif on_cluster():
+        # Counted in the same read, partitions would pile up in memory while they wait for the slowest worker.
+        ahead = Graph()
+        narrow = table[columns if any(scan.select for scan in scans) else columns[:1]].optimize()
+        # Dask may join the partitions of a narrower read, whose counts would then be of no use.
+        counted = narrow if narrow.npartitions == len(parts) else table[columns]
+        tasks = _count_tasks(ahead, _partitions(ahead, counted), scans)
+        counts = list(ahead.compute(ahead.task("collect-counts", pack, *tasks), progress=progress))
+    else:
+        counts = _count_tasks(graph, parts, scans)
+    return _read_parts(graph, parts, counts, scans, progress)
 
 
 def _read_stream(pieces: Iterable[pd.DataFrame], scans: list[Scan[Any]], columns: list[Hashable]) -> Any:
@@ -125,32 +137,30 @@ def _read_stream(pieces: Iterable[pd.DataFrame], scans: list[Scan[Any]], columns
     return total
 
 
-def _read_partitions(
-    layer: Layer, partitions: list[Any], inputs: list[Any], scans: list[Scan[Any]], progress: bool
+def _partitions(graph: Graph, frame: Any) -> list[TaskRef]:
+    delayed = frame.to_delayed()
+    return [graph.partition(delayed, index) for index in range(len(delayed))]
+
+
+def _count_tasks(graph: Graph, parts: list[TaskRef], scans: list[Scan[Any]]) -> list[TaskRef]:
+    return [graph.task("count-rows", _count, scans, part) for part in parts]
+
+
+def _read_parts(
+    graph: Graph, parts: list[TaskRef], counts: list[Any], scans: list[Scan[Any]], progress: bool
 ) -> Any:
-    token = uuid.uuid4().hex
-    plan = f"plan-{token}"
-    layer[plan] = DataNode(plan, _Plan(scans))
-    numbered = any(scan.numbered for scan in scans)
-    starts: Any = (0,) * len(scans)
+    """`counts` has each part's selected rows for each scan, or a task that counts them."""
+    # The scans ride in each task. In a task of their own they would queue behind the reads.
+    starts: Any = [0] * len(scans)
     leaves = []
-    for index, partition in enumerate(partitions):
-        leaf, count, start = ((f"{stage}-{token}", index) for stage in ("summarize", "count-rows", "number"))
-        layer[leaf] = Task(leaf, _summarize, TaskRef(plan), TaskRef(partition), starts)
-        leaves.append(leaf)
-        if numbered:
-            # Positions come from the same read as the rows: two reads need not agree on order.
-            layer[count] = Task(count, _count, TaskRef(plan), TaskRef(partition))
-            layer[start] = Task(start, _advance, starts, TaskRef(count))
-            starts = TaskRef(start)
-    merges: Layer = {}
-    root = tree_reduce(merges, leaves, _merge, f"merge-{token}")
-    layer |= {key: Task(key, _merge, TaskRef(plan), *task.args) for key, task in merges.items()}
-    return run(layer, root, inputs, progress=progress)
-
-
-class _Plan(list[Scan[Any]]):
-    """The scans as one object, which travels to each worker once."""
+    for part, count in zip(parts, counts, strict=True):
+        leaves.append(graph.task("summarize", _summarize, scans, part, starts))
+        starts = (
+            graph.task("number-rows", _advance, starts, count)
+            if isinstance(count, TaskRef)
+            else _advance(starts, count)
+        )
+    return graph.compute(graph.reduce("merge", leaves, _merge, scans), progress=progress)
 
 
 def _split(frame: pd.DataFrame) -> list[pd.DataFrame]:

@@ -75,6 +75,15 @@ def test_threads_streams_and_a_cluster_agree(rows, request):
     assert_same(check_drift(dd.from_pandas(batch, 9), dd.from_pandas(reference, 3)), expected)
 
 
+def test_fitting_reads_a_table_twice():
+    table, reads = make_orders(60_000), []
+    counted = dd.from_pandas(table, 20).map_partitions(
+        lambda part: reads.append(len(part)) or part, meta=table[:0]
+    )
+    Baseline.fit(counted)
+    assert sum(reads) == 2 * len(table)
+
+
 def test_a_shuffled_dask_frame_can_be_a_reference(batch):
     assert check_drift(batch, dd.from_pandas(make_orders(60_000), 6).shuffle("items")).passed
 

@@ -92,7 +92,8 @@ def find_files(sources: Sequence[Source]) -> list[File]:
     """Each file once, in the order of `sources` and then by name."""
     found: dict[str, tuple[Any, str, dict[str, Any]]] = {}
     roots = []
-    for url in map(os.fspath, sources):
+    for source in sources:
+        url = os.fspath(source)
         filesystem, path, root, matches = _match(url)
         roots.append(root.split("/"))
         inside: dict[str, dict[str, Any]] = {}
@@ -164,7 +165,7 @@ def _list_folder(filesystem: Any, folder: str, url: str) -> dict[str, dict[str, 
 def _walk(filesystem: Any, folder: str) -> dict[str, dict[str, Any]]:
     """Every file below the folder. fsspec neither follows links nor, by default, reports closed folders."""
     options = {"on_error": "raise"} if "local" in filesystem.protocol else {}
-    listing = {}
+    listing: dict[str, Any] = {}
     for name, info in filesystem.find(folder, detail=True, **options).items():
         is_linked_folder = info.get("islink") and filesystem.isdir(name)
         listing |= _walk(filesystem, name + "/") if is_linked_folder else {name: info}
