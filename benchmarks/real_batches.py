@@ -93,17 +93,6 @@ def main():
     for path in sys.argv[1:]:
         bikes = pd.read_csv(path, parse_dates=["dteday"])
         backtest("bikes, weeks of 2011", bikes, bikes.yr == 0, "dteday", "W", BIKE_FAULTS)
-        backtest("bikes, without yr", bikes, bikes.yr == 0, "dteday", "W", BIKE_FAULTS, ignore=["yr"])
-        growing = ["yr", "casual", "registered", "cnt"]
-        backtest(
-            "bikes, without yr and rider counts",
-            bikes,
-            bikes.yr == 0,
-            "dteday",
-            "W",
-            BIKE_FAULTS,
-            ignore=growing,
-        )
 
 
 if __name__ == "__main__":

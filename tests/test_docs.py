@@ -1,5 +1,6 @@
 """The manual's code runs as it stands, and its links lead somewhere."""
 
+import os
 import re
 import subprocess
 import sys
@@ -18,7 +19,10 @@ CODE = {
 
 
 def run(script, folder):
-    done = subprocess.run([sys.executable, script], cwd=folder, capture_output=True, text=True)
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}  # the README imports an example
+    done = subprocess.run(
+        [sys.executable, script], cwd=folder, env=environment, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout
 

@@ -134,7 +134,7 @@ def _require_enough_rows(comparison: Comparison, settings: Settings) -> None:
     )
 
 
-def _detectable_share(comparison: Comparison, signals: list[Signal], settings: Settings) -> float | None:
+def _detectable_share(comparison: Comparison, signals: list[Signal], settings: Settings) -> float:
     """Foreign rows are out of range or unseen in every column, so the first such count to fire decides."""
     family, usual = comparison.family, comparison.rates[1]
     foreign = [at for at, slot in enumerate(family.counted) if slot.cause in (Cause.RANGE, Cause.UNSEEN)]

@@ -61,7 +61,7 @@ class Explanation:
             for signal in (self.drifted + self.drifted_pairs)[:MOST_CHARTS]
         ]
 
-    def reason(self, detectable: float | None) -> str:
+    def reason(self, detectable: float) -> str:
         fired = self.drifted + self.drifted_pairs + worst_first(self.signals, "row")
         return self._failure(fired[0]) if fired else self._pass(detectable)
 
@@ -77,32 +77,25 @@ class Explanation:
         else:
             found = "Whole rows changed, though no single column or pair did"
         extent = f"{at_least(worst.changed_share)} of rows changed".capitalize()
+        position = self.signals.index(worst)
         if self.history:
-            reached = self.history.reached[self.signals.index(worst)]
+            reached = self.history.reached[position]
             return f"{found}. {extent}; past {self.history.units} reached {percent(reached)}."
         advice = ""
-        causes = [
-            self.comparison.family.slots[self.signals.index(signal)].cause for signal in self.drifted[:1]
-        ]
-        if len(names) > 1 and worst.changed_share < _SMALL_CHANGE and causes != [Cause.RANGE]:
+        garbage = self.comparison.family.slots[position].cause == Cause.RANGE
+        if len(names) > 1 and worst.changed_share < _SMALL_CHANGE and not garbage:
             advice = (
                 "; if good batches vary this much, fit the baseline with batch_by to learn their variation"
             )
         return f"{found}. {extent} ({tolerated(worst.tolerance, self.settings.rows)}){advice}."
 
-    def _pass(self, detectable: float | None) -> str:
-        limits = []
-        if detectable is not None:
-            limits.append(f"foreign rows could go unseen up to {percent(detectable)} of the batch")
+    def _pass(self, detectable: float) -> str:
+        limits = [f"Foreign rows could go unseen up to {percent(detectable)} of the batch"]
         if wide := [name for name in self.columns if self._wide_signals(name)]:
             limits.append(f"hardly watched, since past batches varied so much: {joined(wide, 6)}")
         if blind := [name for name, column in self.columns.items() if column["watched"] == "not watched"]:
             limits.append(f"not watched at this tolerance and size: {joined(blind, 6)}")
-        caveat = "; ".join(limits)
-        return (
-            f"No drift in {self.comparison.batch.rows:,} rows. {caveat[:1].upper()}{caveat[1:]}".strip(". ")
-            + "."
-        )
+        return f"No drift in {self.comparison.batch.rows:,} rows. {'; '.join(limits)}."
 
     @cached_property
     def _positions(self) -> dict[str, list[int]]:
@@ -157,12 +150,9 @@ class Explanation:
         if encoder.watched == "values":
             tolerance = counted[0].tolerance * self.comparison.stretch
             present = 1 - reference.share(NULL)
-            # Levels that are buckets of many labels, or ranges of many numbers, are never this full.
-            varied = (
-                present
-                - int(reference.counts[INVALID : FIRST_RARE if reference.labels else LEVELS].max())
-                / reference.summary.rows
-            )
+            # A bucket of many labels is no usual value.
+            usual = int(reference.counts[INVALID : FIRST_RARE if reference.labels else LEVELS].max())
+            varied = present - usual / reference.summary.rows
             few = varied if varied > 1e-12 else present if present < 1 else 0
             if 0 < few <= tolerance:
                 return "not watched", (

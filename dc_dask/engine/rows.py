@@ -168,7 +168,7 @@ def _numbers(source: Any, name: str) -> Matrix:
 def _array_of_numbers(source: Any, what: str) -> Matrix:
     try:
         values = (
-            source.astype(np.float64).filled(np.nan)
+            np.ma.filled(source.astype(np.float64), np.nan)
             if isinstance(source, np.ma.MaskedArray)
             else np.asarray(source)
         )
