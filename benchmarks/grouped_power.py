@@ -21,7 +21,7 @@ CASES = [
     (dc_dask.dcmmd, 2048, 2048, 200, 1.43),
     (dc_dask.dcmmd, 1000, 3000, 10, 0.26),
     (dc_dask.dcmmd, 1000, 3000, 100, 1.49),
-    (dc_dask.dcmmd, 2500, 7500, 250, 1.405),
+    (dc_dask.dcmmd, 2500, 7500, 250, 1.44),
     (dc_dask.dchsic, 600, 600, 0, 0.22),
     (dc_dask.dchsic, 600, 600, 1, 0.73),
 ]

@@ -97,12 +97,11 @@ def read(url: str | os.PathLike[str]) -> bytes:
                 raise ValueError(
                     f"{name} is not a dc-dask baseline. Make one with `Baseline.fit(...).save(...)`."
                 )
-            while len(data) <= MAX_BYTES and (more := file.read(2**25)):
-                data += more
+            if (system.size(path) or 0) > MAX_BYTES:
+                raise ValueError(f"{name} is larger than a baseline may be ({MAX_BYTES:,} bytes).")
+            data += file.read()
     except FileNotFoundError:
         raise FileNotFoundError(f"There is no baseline at {name}.") from None
-    if len(data) > MAX_BYTES:
-        raise ValueError(f"{name} is larger than a baseline may be ({MAX_BYTES:,} bytes).")
     header = _HEADER.match(data)
     if not header or hashlib.sha256(header[1] + data[header.end() :]).hexdigest().encode() != header[3]:
         raise ValueError(f"The baseline {name} is truncated or damaged: its checksum does not match.")

@@ -110,6 +110,8 @@ def test_newer_missing_and_oversized_files(saved, tmp_path, monkeypatch):
     (tmp_path / "swollen").write_bytes(sealed(b" " * 10**6))
     with pytest.raises(ValueError, match="more than 100,000 bytes"):
         Baseline.load(tmp_path / "swollen")
+    with pytest.raises(ValueError, match="larger than a baseline may be"):
+        Baseline.load(saved)
 
 
 def test_a_failed_save_leaves_the_old_file(saved, baseline, tmp_path, monkeypatch):
