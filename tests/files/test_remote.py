@@ -60,6 +60,7 @@ def s3():
         filesystem = fsspec.filesystem("s3", skip_instance_cache=True)
         filesystem.mkdir("lake")
         yield filesystem
+        filesystem.rm("lake", recursive=True)  # every server of this process shares the buckets
         s3fs.S3FileSystem.clear_instance_cache()
     server.stop()
 
