@@ -21,13 +21,11 @@ from dc_dask.checks.settings import read_seed
 from dc_dask.checks.summary import Summary
 from dc_dask.core.errors import InsufficientDataError
 from dc_dask.tables.batches import period_word
-from dc_dask.tables.names import listed, match_columns, require_columns
+from dc_dask.tables.names import Names, listed, match_columns, require_columns
 from dc_dask.tables.reading import open_table
 from dc_dask.tables.scans import Scan, Steps, run_job
 from dc_dask.tables.times import looks_like_date
 from dc_dask.tables.urls import redact
-
-Names = Hashable | Iterable[Hashable] | None
 
 
 class Baseline:
@@ -53,7 +51,7 @@ class Baseline:
         seed: int | None = 0,
         progress: bool = False,
     ) -> Self:
-        """Learn a reference table, in at most two reads.
+        """Learn a reference table, in at most two reads. On a cluster, its rows are counted first.
 
         `columns` and `ignore` choose what is watched, and `types` overrides a column's inferred kind.
         `batch_by` names the column that tells past batches apart (a time is cut by `period`), from which

@@ -1,6 +1,6 @@
 """Are two sets of columns independent?"""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,9 @@ from dc_dask.checks.signals import Signal, rows_needed, worst_first
 from dc_dask.core.errors import InsufficientDataError
 from dc_dask.core.tallies import NULL
 from dc_dask.report.text import percent
-from dc_dask.tables.names import listed, match_columns
+from dc_dask.tables.names import Names, listed, match_columns
 from dc_dask.tables.reading import open_table
 from dc_dask.tables.scans import Job, Scan, Steps, run_job
-
-Names = Hashable | Iterable[Hashable]
 
 
 def check_independence(
@@ -38,7 +36,7 @@ def check_independence(
 
     The batch fails if they are related more than the bad rows that are tolerated could explain: a share
     `tolerance` or a count `robustness`. Independent columns then fail with chance at most `alpha`.
-    The batch is read at most twice.
+    The batch is read at most twice. On a cluster, its rows are counted first.
     """
     job = independence_job(
         x=x, y=y, types=types, tolerance=tolerance, robustness=robustness, alpha=alpha, seed=seed

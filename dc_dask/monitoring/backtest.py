@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dc_dask.checks.baseline import Baseline, Names
+from dc_dask.checks.baseline import Baseline
 from dc_dask.checks.settings import DEFAULT_TOLERANCE, Tolerance
 from dc_dask.core.errors import InsufficientDataError
 from dc_dask.monitoring.records import to_frame, to_json
 from dc_dask.monitoring.schedule import Schedule
 from dc_dask.monitoring.summaries import batch_column, label_order, split_summaries
 from dc_dask.tables.batches import batch_labels
+from dc_dask.tables.names import Names
 from dc_dask.tables.reading import open_table
 from dc_dask.tables.scans import Stream
 

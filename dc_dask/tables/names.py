@@ -6,6 +6,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
+Names = Hashable | Iterable[Hashable] | None
+
 
 def match_columns(wanted: Iterable[Hashable], available: Iterable[Hashable]) -> dict[str, Hashable]:
     """The table's own name for each wanted name that it has."""
@@ -44,7 +46,7 @@ def require_columns(
     return list(matches.values())
 
 
-def listed(names: Hashable | Iterable[Hashable] | None) -> list[Hashable]:
+def listed(names: Names) -> list[Hashable]:
     """One name or several, as a list."""
     if names is None:
         return []

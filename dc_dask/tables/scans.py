@@ -115,13 +115,7 @@ def _read(table: Any, scans: list[Scan[Any]], progress: bool) -> list[Any]:
     if len(parts) == 1 or not any(scan.numbered for scan in scans):
         counts = [[0] * len(scans)] * len(parts)
     elif on_cluster():
-        # Counted in the same read, partitions would pile up in memory while they wait for the slowest worker.
-        ahead = Graph()
-        narrow = table[columns if any(scan.select for scan in scans) else columns[:1]].optimize()
-        # Dask may join the partitions of a narrower read, whose counts would then be of no use.
-        counted = narrow if narrow.npartitions == len(parts) else table[columns]
-        tasks = _count_tasks(ahead, _partitions(ahead, counted), scans)
-        counts = list(ahead.compute(ahead.task("collect-counts", pack, *tasks), progress=progress))
+        counts = _count_ahead(table[columns], len(parts), scans, progress)
     else:
         counts = _count_tasks(graph, parts, scans)
     return _read_parts(graph, parts, counts, scans, progress)
@@ -144,6 +138,17 @@ def _partitions(graph: Graph, frame: Any) -> list[TaskRef]:
 
 def _count_tasks(graph: Graph, parts: list[TaskRef], scans: list[Scan[Any]]) -> list[TaskRef]:
     return [graph.task("count-rows", _count, scans, part) for part in parts]
+
+
+def _count_ahead(frame: Any, partitions: int, scans: list[Scan[Any]], progress: bool) -> list[list[int]]:
+    """A read of its own. Counted in the main one, partitions would pile up waiting for the slowest worker."""
+    narrow = (frame if any(scan.select for scan in scans) else frame[list(frame.columns[:1])]).optimize()
+    graph = Graph()
+    # Dask may join the partitions of a narrower read, whose counts would then be of no use.
+    tasks = _count_tasks(
+        graph, _partitions(graph, narrow if narrow.npartitions == partitions else frame), scans
+    )
+    return list(graph.compute(graph.task("collect-counts", pack, *tasks), progress=progress))
 
 
 def _read_parts(
