@@ -20,9 +20,9 @@ from scipy.stats import binom
 import dc_dask
 from benchmarks.opponents import ATTACKS
 from dc_dask.checks.fitting import rows_aside
-from dc_dask.core.permutations import Deal
-from dc_dask.engine.plan import make_plan
-from dc_dask.tables.sampling import sample_scan
+from dc_dask.kernel_tests.arithmetic.permutations import Deal
+from dc_dask.kernel_tests.graphs.plan import make_plan
+from dc_dask.scanning.sampling import sample_scan
 
 ALPHA = 0.05
 PERMUTATIONS = 99

@@ -19,9 +19,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import dc_dask
-from dc_dask.core.results import Statistics
-from dc_dask.core.verdicts import MARGINS, Rule
-from dc_dask.engine.plan import make_plan
+from dc_dask.kernel_tests.arithmetic.results import Statistics
+from dc_dask.kernel_tests.arithmetic.verdicts import MARGINS, Rule
+from dc_dask.kernel_tests.graphs.plan import make_plan
 
 ALPHA = 0.05
 POWER = 0.8

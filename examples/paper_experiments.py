@@ -20,8 +20,8 @@ from rich.progress import track
 from scipy import sparse
 
 import dc_dask
-from dc_dask.core.results import Statistics
-from dc_dask.core.verdicts import decide_privately
+from dc_dask.kernel_tests.arithmetic.results import Statistics
+from dc_dask.kernel_tests.arithmetic.verdicts import decide_privately
 
 ALPHA = 0.05
 NOISE_DRAWS = 50

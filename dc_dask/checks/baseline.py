@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from dc_dask.cells.times import looks_like_date
 from dc_dask.checks import storage
 from dc_dask.checks.drift_signals import Family
 from dc_dask.checks.fitting import fit_steps, read_types
@@ -19,13 +20,13 @@ from dc_dask.checks.layout import Layout
 from dc_dask.checks.notes import baseline_notes
 from dc_dask.checks.settings import read_seed
 from dc_dask.checks.summary import Summary
-from dc_dask.core.errors import InsufficientDataError
-from dc_dask.tables.batches import period_word
-from dc_dask.tables.names import Names, listed, match_columns, require_columns
-from dc_dask.tables.reading import open_table
-from dc_dask.tables.scans import Scan, Steps, run_job
-from dc_dask.tables.times import looks_like_date
-from dc_dask.tables.urls import redact
+from dc_dask.scanning.batches import period_word
+from dc_dask.scanning.executor import run_job
+from dc_dask.scanning.scans import Scan, Steps
+from dc_dask.sources.names import Names, listed, match_columns, require_columns
+from dc_dask.sources.opening import open_source
+from dc_dask.sources.urls import redact
+from dc_dask.stats.errors import InsufficientDataError
 
 
 class Baseline:
@@ -79,7 +80,7 @@ class Baseline:
             return baseline
 
         return run_job(
-            open_table(reference, wanted=[*listed(columns), *listed(batch_by)]), job, progress=progress
+            open_source(reference, wanted=[*listed(columns), *listed(batch_by)]), job, progress=progress
         )
 
     @classmethod

@@ -3,9 +3,9 @@
 from dc_dask.checks.drift_signals import Comparison
 from dc_dask.checks.profiles import Profile, new_labels
 from dc_dask.checks.signals import Signal
-from dc_dask.core.tallies import FIRST_VALUE, INVALID, LEVELS, NULL
+from dc_dask.measures.channels import Cause
 from dc_dask.report.text import number, percent, shorten
-from dc_dask.tables.channels import Cause
+from dc_dask.stats.tallies import FIRST_VALUE, INVALID, LEVELS, NULL
 
 _INVALID_WORDS = {
     "number": "values aren't numbers",

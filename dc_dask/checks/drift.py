@@ -13,11 +13,12 @@ from dc_dask.checks.results import DriftResult
 from dc_dask.checks.settings import DEFAULT_TOLERANCE, Settings, Tolerance, read_settings
 from dc_dask.checks.signals import Signal, rows_needed
 from dc_dask.checks.summary import Summary
-from dc_dask.core import counts
-from dc_dask.core.errors import InsufficientDataError
-from dc_dask.tables.channels import Cause
-from dc_dask.tables.reading import open_table
-from dc_dask.tables.scans import Job, Steps, run_job
+from dc_dask.measures.channels import Cause
+from dc_dask.scanning.executor import run_job
+from dc_dask.scanning.scans import Job, Steps
+from dc_dask.sources.opening import open_source
+from dc_dask.stats import counts
+from dc_dask.stats.errors import InsufficientDataError
 
 
 def check_drift(
@@ -38,7 +39,7 @@ def check_drift(
     """
     fitted = Baseline.coerce(baseline, seed=seed)
     job = drift_job(fitted, tolerance=tolerance, robustness=robustness, alpha=alpha, seed=seed)
-    return run_job(open_table(batch, wanted=fitted.columns), job, progress=progress)
+    return run_job(open_source(batch, wanted=fitted.columns), job, progress=progress)
 
 
 def drift_job(

@@ -12,9 +12,9 @@ from dc_dask.checks.layout import Layout
 from dc_dask.checks.settings import Settings
 from dc_dask.checks.signals import Law, Signal, Verdict, adjusted, ceiling_share, judge_kernel
 from dc_dask.checks.summary import Summary
-from dc_dask.core import counts, decision
-from dc_dask.core.tallies import GROUPS, INVALID, LEVELS, NULL
-from dc_dask.tables.channels import Cause
+from dc_dask.measures.channels import Cause
+from dc_dask.stats import counts, decision
+from dc_dask.stats.tallies import GROUPS, INVALID, LEVELS, NULL
 
 Floats = NDArray[np.float64]
 

@@ -14,10 +14,10 @@ from dc_dask.checks.notes import at_least, joined, tolerated
 from dc_dask.checks.profiles import MOST_CHARTS, Profile, column_chart, new_labels, pair_chart
 from dc_dask.checks.settings import Settings
 from dc_dask.checks.signals import Signal, worst_first
-from dc_dask.core.tallies import INVALID, LEVELS, NULL
+from dc_dask.measures.channels import FIRST_RARE, Cause
+from dc_dask.measures.encoders import Encoder
 from dc_dask.report.text import percent, visible
-from dc_dask.tables.channels import FIRST_RARE, Cause
-from dc_dask.tables.encoders import Encoder
+from dc_dask.stats.tallies import INVALID, LEVELS, NULL
 
 WIDE_ALLOWANCE = 0.25
 _SMALL_CHANGE = 0.3

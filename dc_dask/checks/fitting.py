@@ -11,12 +11,12 @@ import pandas as pd
 from dc_dask.checks.layout import Layout
 from dc_dask.checks.pairing import lay_out, link_nulls
 from dc_dask.checks.summary import Summary
-from dc_dask.core.errors import InsufficientDataError
-from dc_dask.tables.batches import batch_labels, by_batch
-from dc_dask.tables.kinds import KINDS, Draw, fit_encoders
-from dc_dask.tables.names import require_columns
-from dc_dask.tables.sampling import sample_scan
-from dc_dask.tables.scans import Scan, Steps
+from dc_dask.measures.kinds import KINDS, Draw, fit_encoders
+from dc_dask.scanning.batches import batch_labels, by_batch
+from dc_dask.scanning.sampling import sample_scan
+from dc_dask.scanning.scans import Scan, Steps
+from dc_dask.sources.names import require_columns
+from dc_dask.stats.errors import InsufficientDataError
 
 MAX_COLUMNS = 5000
 FEWEST_ROWS = 20

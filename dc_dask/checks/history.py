@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from dc_dask.checks.drift_signals import Comparison, Family
 from dc_dask.checks.summary import Summary
-from dc_dask.tables.batches import NO_BATCH
+from dc_dask.scanning.batches import NO_BATCH
 
 SHORT_HISTORY = 30
 _ALPHA = 0.05

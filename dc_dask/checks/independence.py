@@ -12,12 +12,13 @@ from dc_dask.checks.profiles import MOST_CHARTS, Profile, pair_chart
 from dc_dask.checks.results import IndependenceResult
 from dc_dask.checks.settings import DEFAULT_TOLERANCE, read_settings
 from dc_dask.checks.signals import Signal, rows_needed, worst_first
-from dc_dask.core.errors import InsufficientDataError
-from dc_dask.core.tallies import NULL
 from dc_dask.report.text import percent
-from dc_dask.tables.names import Names, listed, match_columns
-from dc_dask.tables.reading import open_table
-from dc_dask.tables.scans import Job, Scan, Steps, run_job
+from dc_dask.scanning.executor import run_job
+from dc_dask.scanning.scans import Job, Scan, Steps
+from dc_dask.sources.names import Names, listed, match_columns
+from dc_dask.sources.opening import open_source
+from dc_dask.stats.errors import InsufficientDataError
+from dc_dask.stats.tallies import NULL
 
 
 def check_independence(
@@ -41,7 +42,7 @@ def check_independence(
     job = independence_job(
         x=x, y=y, types=types, tolerance=tolerance, robustness=robustness, alpha=alpha, seed=seed
     )
-    return run_job(open_table(batch, wanted=listed(x) + listed(y)), job, progress=progress)
+    return run_job(open_source(batch, wanted=listed(x) + listed(y)), job, progress=progress)
 
 
 def independence_job(

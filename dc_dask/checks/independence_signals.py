@@ -13,8 +13,8 @@ from dc_dask.checks.fitting import Fitted, rows_aside
 from dc_dask.checks.laws import in_canonical_order, row_hsic_law, table_hsic_law
 from dc_dask.checks.settings import Settings
 from dc_dask.checks.signals import Law, Signal, Verdict, adjusted, judge_kernel
-from dc_dask.core import counts, decision
-from dc_dask.core.tallies import FIRST_VALUE, GROUPS
+from dc_dask.stats import counts, decision
+from dc_dask.stats.tallies import FIRST_VALUE, GROUPS
 
 Floats = NDArray[np.float64]
 

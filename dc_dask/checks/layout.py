@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from dc_dask.checks.row_kernel import RowKernel
 from dc_dask.checks.summary import Summary, count_type, keeps_rows
-from dc_dask.core.tallies import LEVELS, bin_values, count_levels, count_pairs, scramble
-from dc_dask.tables.channels import Channel
-from dc_dask.tables.encoders import Encoder
+from dc_dask.measures.channels import Channel
+from dc_dask.measures.encoders import Encoder
+from dc_dask.stats.tallies import LEVELS, bin_values, count_levels, count_pairs, scramble
 
 _ROWS_IN_CACHE = 1024
 

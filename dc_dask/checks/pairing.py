@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from dc_dask.checks.layout import Layout
 from dc_dask.checks.row_kernel import RowKernel
-from dc_dask.core.tallies import GROUPS, NULL
-from dc_dask.tables.encoders import Encoder
+from dc_dask.measures.encoders import Encoder
+from dc_dask.stats.tallies import GROUPS, NULL
 
 Address = tuple[str, int]  # a column, and a channel's place in it
 

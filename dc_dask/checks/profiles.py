@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from dc_dask.checks.layout import Layout
 from dc_dask.checks.summary import Summary
-from dc_dask.core.tallies import FIRST_VALUE, GROUPS, INVALID, LEVELS, NULL
+from dc_dask.measures.channels import FIRST_RARE
+from dc_dask.measures.encoders import CategoryEncoder
 from dc_dask.report.text import number
-from dc_dask.tables.channels import FIRST_RARE
-from dc_dask.tables.encoders import CategoryEncoder
+from dc_dask.stats.tallies import FIRST_VALUE, GROUPS, INVALID, LEVELS, NULL
 
 MOST_CHARTS = 12
 _CHARTED_LABELS = 10

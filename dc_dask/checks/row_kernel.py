@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dc_dask.core.tallies import GROUPS, multiply_factors
-from dc_dask.tables.channels import Channel
+from dc_dask.measures.channels import Channel
+from dc_dask.stats.tallies import GROUPS, multiply_factors
 
 LANDMARKS = 64
 _SMALLEST_EIGENVALUE = 1e-4

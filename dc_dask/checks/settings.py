@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dc_dask.tables.names import require_columns
+from dc_dask.sources.names import require_columns
 
 DEFAULT_TOLERANCE = 0.01
 Tolerance = float | Mapping[str, float]

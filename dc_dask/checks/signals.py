@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dc_dask.core import decision
-from dc_dask.core.decision import CEILING_WEIGHT, PERMUTATION_WEIGHT, Ceiling, Margin
+from dc_dask.stats import decision
+from dc_dask.stats.decision import CEILING_WEIGHT, PERMUTATION_WEIGHT, Ceiling, Margin
 
 MOST_PERMUTATIONS = 20_000
 _FEWEST_PERMUTATIONS = 200

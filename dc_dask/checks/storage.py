@@ -22,9 +22,15 @@ from dc_dask.checks.history import History, Unusual
 from dc_dask.checks.layout import Layout
 from dc_dask.checks.row_kernel import RowKernel
 from dc_dask.checks.summary import Summary
-from dc_dask.tables.channels import Channel
-from dc_dask.tables.encoders import CategoryEncoder, Encoder, IdentifierEncoder, NumberEncoder, VectorEncoder
-from dc_dask.tables.urls import redact
+from dc_dask.measures.channels import Channel
+from dc_dask.measures.encoders import (
+    CategoryEncoder,
+    Encoder,
+    IdentifierEncoder,
+    NumberEncoder,
+    VectorEncoder,
+)
+from dc_dask.sources.urls import redact
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2**29

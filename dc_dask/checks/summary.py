@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dc_dask.tables.encoders import KEPT_UNNAMED_LABELS
+from dc_dask.measures.encoders import KEPT_UNNAMED_LABELS
 
 KEPT_ROWS = 20_000
 KEPT_CELLS = 2_000_000

@@ -9,7 +9,7 @@ from dc_dask.cli import options
 from dc_dask.cli.printing import print_json
 from dc_dask.cli.results import describe_baseline, print_baseline, print_result
 from dc_dask.cli.running import computing, finish, show_progress
-from dc_dask.tables.urls import write_text
+from dc_dask.sources.urls import write_text
 
 Batch = Annotated[
     list[str], typer.Argument(metavar="BATCH", help=f"{options.TABLE_HELP} Several are read as one table.")

@@ -11,7 +11,7 @@ from dc_dask.cli import options
 from dc_dask.cli.printing import print_json, print_line, print_table, styled, verdict
 from dc_dask.cli.running import COULD_NOT_RUN, computing, finish, show_progress
 from dc_dask.report.text import percent
-from dc_dask.tables.urls import redact
+from dc_dask.sources.urls import redact
 
 History = Annotated[
     str,

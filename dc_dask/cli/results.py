@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from dc_dask.cli.printing import print_line, print_table, styled, verdict
 from dc_dask.report.text import percent
-from dc_dask.tables.urls import redact
+from dc_dask.sources.urls import redact
 
 if TYPE_CHECKING:
     from dc_dask import Baseline

@@ -12,7 +12,7 @@ from typing import NoReturn, ParamSpec
 from dc_dask.cli.printing import write
 from dc_dask.cli.progress import working
 from dc_dask.report.text import visible
-from dc_dask.tables.urls import redact
+from dc_dask.sources.urls import redact
 
 PASSED, FAILED, COULD_NOT_RUN = 0, 1, 2
 CONNECT_SECONDS = 10

@@ -12,14 +12,13 @@ import pandas as pd
 
 from dc_dask.checks.baseline import Baseline
 from dc_dask.checks.settings import DEFAULT_TOLERANCE, Tolerance
-from dc_dask.core.errors import InsufficientDataError
 from dc_dask.monitoring.records import to_frame, to_json
 from dc_dask.monitoring.schedule import Schedule
 from dc_dask.monitoring.summaries import batch_column, label_order, split_summaries
-from dc_dask.tables.batches import batch_labels
-from dc_dask.tables.names import Names
-from dc_dask.tables.reading import open_table
-from dc_dask.tables.scans import Stream
+from dc_dask.scanning.batches import batch_labels
+from dc_dask.sources.names import Names
+from dc_dask.sources.opening import open_source
+from dc_dask.stats.errors import InsufficientDataError
 
 
 @dataclass(frozen=True)
@@ -71,9 +70,11 @@ def backtest(
 
     Nothing is recorded. `until` is a date, or a value of `batch_by` if that column holds no times.
     """
-    table = open_table(table, wanted=[batch_by])
+    table = open_source(table, wanted=[batch_by])
     column, last = batch_column(table, batch_by), _last_label(until, period)
-    past, later = (_filter(table, partial(_side, column, period, last, side)) for side in (True, False))
+    past, later = (
+        table.where(partial(_side, column, period, last, side), [column]) for side in (True, False)
+    )
     watched: dict[str, Any] = {"columns": columns, "ignore": ignore, "types": types}
     try:
         baseline = Baseline.fit(past, batch_by=column, period=period, seed=seed, progress=progress, **watched)
@@ -103,11 +104,3 @@ def _side(column: Hashable, period: str, last: str, past: bool, block: pd.DataFr
     codes, labels = pd.factorize(batch_labels(block[column], period))
     keep = np.array([(label_order(label) <= label_order(last)) == past for label in labels], dtype=bool)
     return block[keep[codes]]
-
-
-def _filter(table: Any, select: Any) -> Any:
-    if isinstance(table, Stream):
-        return Stream(table.columns, lambda _: map(select, table.read(list(table.columns))))
-    if isinstance(table, pd.DataFrame):
-        return select(table)
-    return table.map_partitions(select, meta=table._meta, enforce_metadata=False)

@@ -10,7 +10,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from dc_dask.monitoring import schema
-from dc_dask.tables.urls import redact
+from dc_dask.sources.urls import redact
 
 LOCK_SECONDS = 600
 _LOCK_SPACE = 0x6463646B  # keeps our advisory locks apart from other programs' in a shared database

@@ -23,7 +23,7 @@ from dc_dask.monitoring.reporting import write_report
 from dc_dask.monitoring.schedule import Schedule
 from dc_dask.monitoring.summaries import Reading, separate_summaries, split_summaries
 from dc_dask.report.text import visible
-from dc_dask.tables.urls import redact
+from dc_dask.sources.urls import redact
 
 COMMIT_SECONDS = 1.0
 LONGEST_NAME_BYTES = 200

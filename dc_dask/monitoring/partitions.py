@@ -6,7 +6,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from dc_dask.tables.files.locations import File, expand, find_files
+from dc_dask.sources.files.locations import File, expand, find_files
+from dc_dask.sources.opening import paths_in
 
 # File times can be this coarse, so a file this young could be written again without their changing.
 SETTLING_SECONDS = 2
@@ -14,17 +15,11 @@ LISTING_THREADS = 8
 _VERSION_KEYS = ("ETag", "etag", "generation")
 
 
-def is_paths(source: Any) -> bool:
-    paths = source if isinstance(source, list | tuple) else [source]
-    return all(isinstance(path, str | os.PathLike) for path in paths)
-
-
 def stamp_partitions(patterns: Any) -> dict[str, str | None]:
     """The stamp of each match, by its URL. None means that only reading can tell if the rows changed."""
-    if not is_paths(patterns):
+    if not (paths := paths_in(patterns)):
         raise TypeError("Give batch_by to split one table, or a glob, or a mapping from batch ids to tables.")
-    patterns = patterns if isinstance(patterns, list | tuple) else [patterns]
-    urls = list(dict.fromkeys(url.rstrip("/") for pattern in patterns for url in expand(pattern)))
+    urls = list(dict.fromkeys(url.rstrip("/") for pattern in paths for url in expand(pattern)))
     with ThreadPoolExecutor(LISTING_THREADS) as pool:
         return dict(zip(urls, pool.map(_stamp, urls), strict=True))
 

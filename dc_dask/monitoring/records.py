@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from dc_dask.report.text import visible
-from dc_dask.tables.urls import redact
+from dc_dask.sources.urls import redact
 
 PASSED, FAILED, ERROR = "passed", "failed", "error"
 MOST_CHARTS = 4

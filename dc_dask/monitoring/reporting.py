@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dc_dask.monitoring.database import Database, Location
 from dc_dask.monitoring.history import History, monitor_names
 from dc_dask.report.history import render_history
-from dc_dask.tables.urls import write_text
+from dc_dask.sources.urls import write_text
 
 
 def open_histories(location: Location, name: str | None) -> list[History]:

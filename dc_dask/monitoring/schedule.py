@@ -6,8 +6,8 @@ from dc_dask.checks.baseline import Baseline
 from dc_dask.checks.drift import decide_drift
 from dc_dask.checks.settings import Tolerance, read_settings
 from dc_dask.checks.summary import Summary
-from dc_dask.core.errors import InsufficientDataError
 from dc_dask.monitoring.records import describe_error, describe_result
+from dc_dask.stats.errors import InsufficientDataError
 
 
 class Schedule:

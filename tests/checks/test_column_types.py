@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dc_dask import Baseline, check_drift
-from dc_dask.tables.batches import batch_labels
-from dc_dask.tables.numbers import read_numbers
+from dc_dask.cells.numbers import read_numbers
+from dc_dask.scanning.batches import batch_labels
 
 ROWS = 2000
 

@@ -8,8 +8,8 @@ from scipy import stats
 
 from dc_dask import Baseline, check_drift
 from dc_dask.checks import laws
-from dc_dask.core import counts, tallies
-from dc_dask.tables.channels import number_channel
+from dc_dask.measures.channels import number_channel
+from dc_dask.stats import counts, tallies
 from tests.checks.samples import make_orders, overwrite
 
 cells = st.integers(0, 60)

@@ -7,7 +7,7 @@ import pytest
 
 from dc_dask import IndependenceResult, InsufficientDataError, check_independence
 from dc_dask.checks.fitting import fit_steps
-from dc_dask.tables.scans import run_job
+from dc_dask.scanning.executor import run_job
 from tests.checks.samples import make_orders, overwrite
 
 

@@ -152,7 +152,7 @@ def test_csv_columns_get_the_types_that_pandas_gives(tmp_path_factory, piece_byt
     dtype = "float64" if frame["x"].dtype.kind in "if" else "string"
     context = quiet(gx.get_context(mode="ephemeral"))
     batches = file_batch(context, "csv", folder / "part*.csv"), pandas_batch(context, frame)
-    with mock.patch("dc_dask.tables.arrow.PIECE_BYTES", piece_bytes):
+    with mock.patch("dc_dask.sources.arrow.PIECE_BYTES", piece_bytes):
         assert_agree(*batches, column_expectations(dtype, condition=Column("key") != 1))
 
 

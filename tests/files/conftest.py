@@ -1,7 +1,7 @@
 import pytest
 
-from dc_dask.tables import arrow
-from dc_dask.tables.files import lines, parquet
+from dc_dask.sources import arrow
+from dc_dask.sources.files import lines, parquet
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import dc_dask
-from dc_dask.tables.reading import expand
-from dc_dask.tables.urls import redact
+from dc_dask.sources.files.locations import expand
+from dc_dask.sources.urls import redact
 from tests.files.reading import cells_of
 
 

@@ -17,7 +17,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import dc_dask
-from dc_dask.tables.reading import expand
+from dc_dask.sources.files.locations import expand
 from tests.files.reading import cells_of
 
 pytestmark = pytest.mark.services

@@ -92,7 +92,7 @@ def test_a_reference_in_any_form(tmp_path, expected, form):
 
 
 def test_a_file_cut_into_partitions(tmp_path, baseline, expected, tiny_pieces, monkeypatch):
-    monkeypatch.setattr("dc_dask.tables.files.lines.BLOCK_BYTES", 7000)
+    monkeypatch.setattr("dc_dask.sources.files.lines.BLOCK_BYTES", 7000)
     (tmp_path / "t.csv").write_bytes(FORMS["three-decimals.csv"](BATCHES["slower"]))
     assert dc_dask.open_table(tmp_path / "t.csv").npartitions > 10
     assert_same(dc_dask.check_drift(tmp_path / "t.csv", baseline), expected["slower"])

@@ -12,7 +12,7 @@ from hypothesis.extra.numpy import arrays
 from benchmarks.attacks import KernelTest
 from benchmarks.opponents import Attack
 from dc_dask import dchsic, dcmmd
-from dc_dask.core import decision
+from dc_dask.stats import decision
 
 ROUNDING = 2e-4  # of a float32 statistic near zero; the bounds here are 100 times that or more
 FEW_VALUES = st.sampled_from([0.0, 0.4, -3.0, 50.0, 1000.0])  # clusters come closest to the bounds

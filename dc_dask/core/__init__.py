@@ -1,1 +1,0 @@
-"""Arithmetic on NumPy arrays: kernels, statistics and the decision rule."""

@@ -1,1 +1,0 @@
-"""Dask graphs over blocks of rows, and how they run."""

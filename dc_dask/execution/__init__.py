@@ -1,0 +1,1 @@
+"""Builds task graphs and runs them on the current Dask scheduler."""

@@ -1,0 +1,105 @@
+"""Runs a layer of tasks on the current Dask scheduler."""
+
+import functools
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import dask
+import dask.local
+import dask.threaded
+from dask.base import get_scheduler
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.system import CPU_COUNT
+from dask.typing import Key
+from threadpoolctl import ThreadpoolController
+
+Layer = dict[Key, Any]
+
+
+class _SingleBlasThread:
+    """Holds BLAS to one thread while any call is computing, since Dask's threads already fill the cores.
+
+    The setting is process-wide, so the first call to enter sets it and the last to leave restores it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+
+    @functools.cached_property
+    def _libraries(self) -> ThreadpoolController:
+        import numpy  # noqa: F401  # only a loaded BLAS can be found
+
+        return ThreadpoolController().select(user_api="blas")
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._holders:
+                self._limit = self._libraries.limit(limits=1)
+            self._holders += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._limit.restore_original_limits()
+
+
+single_blas_thread = _SingleBlasThread()
+
+
+def run(
+    layer: Layer, key: Key, inputs: Sequence[Any] = (), *, progress: bool = False, small: bool = False
+) -> Any:
+    """Compute `key`. Tasks of `layer` may refer to the keys of the Dask collections in `inputs`.
+
+    A `small` layer is not worth handing to other threads. An interrupt drops the tasks not yet started.
+    """
+    get = _choose_scheduler(self_contained=not inputs, small=small)
+    client = getattr(get, "__self__", None)
+    options: dict[str, Any] = {}
+    if get is dask.threaded.get and threading.current_thread() is not threading.main_thread():
+        options["num_workers"] = dask.config.get("num_workers", None) or CPU_COUNT
+    if progress and client is None:
+        from dask.diagnostics import ProgressBar
+
+        # Passed to this call alone: a registered bar would follow other threads' work too.
+        options["callbacks"] = [ProgressBar(out=sys.stderr)._callback]
+    with single_blas_thread:
+        if not inputs and get in (dask.threaded.get, dask.local.get_sync):
+            return get(layer, key, **options)
+        name = str(key[0] if isinstance(key, tuple) else key)
+        lazy = Delayed(key, HighLevelGraph.from_collections(name, layer, dependencies=inputs), layer=name)
+        if progress and client is not None:
+            from dc_dask.execution.progress import compute_with_bar
+
+            return compute_with_bar(client, lazy, inside_worker=_inside_worker())
+        return lazy.compute(scheduler=get, **options)
+
+
+def on_cluster() -> bool:
+    return hasattr(_choose_scheduler(self_contained=False, small=False), "__self__")
+
+
+def _choose_scheduler(*, self_contained: bool, small: bool) -> Callable[..., Any]:
+    # Rows that a worker already holds stay there. For Dask input the client gives up this task's
+    # thread while it waits, so nested calls can't starve the cluster.
+    if (self_contained and _inside_worker()) or _inside_configured_pool():
+        return dask.local.get_sync
+    # No client can exist before `distributed` is imported, and importing it is slow.
+    chosen = get_scheduler() if "distributed" in sys.modules or dask.config.get("scheduler", None) else None
+    return chosen or (dask.local.get_sync if small and self_contained else dask.threaded.get)
+
+
+def _inside_worker() -> bool:
+    worker = sys.modules.get("distributed.worker")
+    return hasattr(getattr(worker, "thread_state", None), "key")
+
+
+def _inside_configured_pool() -> bool:
+    """Whether this thread belongs to the user's own pool, where waiting for that pool could deadlock."""
+    pools = (dask.config.get(setting, None) for setting in ("pool", "scheduler"))
+    return any(threading.current_thread() in getattr(pool, "_threads", ()) for pool in pools)

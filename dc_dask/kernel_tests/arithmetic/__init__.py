@@ -1,0 +1,1 @@
+"""Kernels, tiles and permutations. Nothing here knows of Dask or pandas."""

@@ -1,0 +1,1 @@
+"""The Dask graphs that spread a test's arithmetic over workers."""

@@ -1,0 +1,203 @@
+"""One view of a test's input, whether it is in memory or in Dask partitions: rows of numbers by position."""
+
+import itertools
+import math
+import sys
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from dask.base import is_dask_collection
+from dask.task_spec import TaskRef
+from numpy.typing import NDArray
+
+from dc_dask.execution.graph import Graph
+from dc_dask.kernel_tests.arithmetic.kernels import Indices, spans
+
+Matrix = NDArray[Any]
+
+MAX_COLUMNS = 100_000
+ADVICE = "For text, categories or times, use check_drift or check_independence."
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Either `array`, or Delayed `partitions` that begin at the positions in `edges`."""
+
+    name: str
+    width: int
+    flat: bool
+    edges: Indices
+    array: Matrix | None = None
+    partitions: Sequence[Any] = ()
+
+    def __len__(self) -> int:
+        return int(self.edges[-1])
+
+    def pieces(self, rows: int) -> list[slice]:
+        """Stretches to stream: `rows` rows from memory, or a partition, or as many small ones as fit."""
+        if self.array is not None:
+            return spans(len(self), rows)
+        cuts = [0]
+        for start, stop in itertools.pairwise(self.edges.tolist()):
+            if stop - cuts[-1] > rows and start > cuts[-1]:
+                cuts.append(start)
+        return [slice(start, stop) for start, stop in itertools.pairwise([*cuts, len(self)]) if stop > start]
+
+    def read(self, graph: Graph, stretch: slice) -> TaskRef:
+        """Consecutive rows as one matrix."""
+        if self.array is not None:
+            return graph.data(f"rows-{self.name}", self.array[stretch])
+        first = int(np.searchsorted(self.edges, stretch.start, side="right")) - 1
+        parts = []
+        for index in range(first, int(np.searchsorted(self.edges, stretch.stop))):
+            start = int(self.edges[index])
+            parts.append(
+                self._select(graph, index, slice(max(0, stretch.start - start), stretch.stop - start))
+            )
+        return parts[0] if len(parts) == 1 else graph.task(f"join-{self.name}", _join, None, *parts)
+
+    def take(self, positions: Indices) -> Matrix:
+        assert self.array is not None
+        return self.array[positions]
+
+    def pick(self, graph: Graph, positions: Indices) -> TaskRef:
+        """A few rows as one matrix, in the order given."""
+        if self.array is not None:
+            return graph.data(f"rows-{self.name}", self.take(positions))
+        owners = np.searchsorted(self.edges, positions, side="right") - 1
+        parts = [
+            self._select(graph, index, positions[owners == index] - self.edges[index])
+            for index in np.unique(owners).tolist()
+        ]
+        return graph.task(f"join-{self.name}", _join, np.argsort(np.argsort(owners, kind="stable")), *parts)
+
+    def _select(self, graph: Graph, index: int, rows: slice | Indices) -> TaskRef:
+        shape = (int(self.edges[index + 1] - self.edges[index]), self.width)
+        partition = graph.partition(self.partitions, index)
+        return graph.task(f"read-{self.name}", _select, partition, self.name, shape, rows)
+
+
+def open_samples(x: Any, y: Any, *, paired: bool, progress: bool) -> tuple[Rows, Rows]:
+    """Both inputs, checked against each other. Dask input of unknown length is read once to count it."""
+    if not paired and _is_frame(x) and _is_frame(y) and x.ndim == y.ndim == 2:
+        same_names = set(x.columns) == set(y.columns) and x.columns.is_unique and y.columns.is_unique
+        y = y[list(x.columns)] if same_names else y
+    # Optimised apart, x and y would each run a shared shuffle, in its own order, and the pairs would break.
+    optimize = not (paired and is_dask_collection(x) and is_dask_collection(y))
+    first, second = _open(x, "x", optimize, progress), _open(y, "y", optimize, progress)
+    if paired and len(first) != len(second):
+        raise ValueError(
+            f"x and y must have the same number of rows, not {len(first):,} and {len(second):,}."
+        )
+    if not paired and first.width != second.width:
+        raise ValueError(
+            f"x and y must have the same number of columns, not {first.width} and {second.width}."
+        )
+    return first, second
+
+
+def checksum(rows: Matrix) -> int:
+    """Adds up over rows, so two reads in different pieces can be compared."""
+    return sum(zlib.crc32(row.tobytes()) for row in np.asarray(rows, dtype=np.float64))
+
+
+def _open(source: Any, name: str, optimize: bool, progress: bool) -> Rows:
+    if not is_dask_collection(source):
+        values = _numbers(source, name)
+        width = _width(values.shape, name)
+        return Rows(name, width, values.ndim == 1, np.array([0, len(values)]), values.reshape(-1, width))
+    if not hasattr(type(source), "_meta"):
+        raise TypeError(f"{name} must be an array or a frame, not a {type(source).__name__}.")
+    _numbers(source._meta, name)
+    if _is_frame(source):
+        width = _width((0, *source._meta.shape[1:]), name)
+        partitions, lengths = source.to_delayed(optimize_graph=optimize), [math.nan]
+    else:
+        if any(math.isnan(size) for size in source.shape[1:]):
+            source = source.copy().compute_chunk_sizes()
+        width = _width(source.shape, name)
+        whole_rows = source.rechunk({1: -1}) if source.ndim == 2 and source.numblocks[1] > 1 else source
+        partitions, lengths = list(whole_rows.to_delayed(optimize_graph=False).ravel()), whole_rows.chunks[0]
+    if any(math.isnan(length) for length in lengths):
+        graph = Graph()
+        counts = [
+            graph.task(f"count-{name}", _length, graph.partition(partitions, index))
+            for index in range(len(partitions))
+        ]
+        lengths = graph.compute(graph.total(f"lengths-{name}", counts), progress=progress)
+    return Rows(name, width, source.ndim == 1, np.cumsum([0, *lengths]), partitions=partitions)
+
+
+def _is_frame(source: Any) -> bool:
+    pandas, example = sys.modules.get("pandas"), source._meta if hasattr(type(source), "_meta") else source
+    return pandas is not None and isinstance(example, pandas.DataFrame | pandas.Series | pandas.Index)
+
+
+def _width(shape: Sequence[int], name: str) -> int:
+    if len(shape) not in (1, 2):
+        raise ValueError(f"{name} must be 1-D or 2-D, with one observation in each row, not {len(shape)}-D.")
+    width = math.prod(shape[1:])
+    if not 1 <= width <= MAX_COLUMNS:
+        raise ValueError(f"{name} must have between 1 and {MAX_COLUMNS:,} columns, not {width:,}.")
+    return width
+
+
+def _numbers(source: Any, name: str) -> Matrix:
+    """A NumPy array of real numbers, with NaN for missing values. Numeric arrays are not copied."""
+    if hasattr(type(source), "toarray"):
+        raise TypeError(f"{name} is a sparse matrix. Pass {name}.toarray(), or a Dask array of dense blocks.")
+    if not _is_frame(source):
+        return _array_of_numbers(source, name)
+    frame = source if source.ndim == 2 else source.to_frame()
+    if all(dtype.kind in "biuf" for dtype in frame.dtypes):
+        values = frame.to_numpy(dtype=np.float64, na_value=np.nan)
+    else:
+        columns = []
+        for label, column in frame.items():
+            what = f"column {label!r} of {name}"
+            if column.dtype.kind not in "biuf" and column.dtype != np.dtype(object):
+                raise TypeError(f"{what} must hold real numbers, not {column.dtype}. {ADVICE}")
+            columns.append(_array_of_numbers(column.to_numpy(), what))
+        values = np.column_stack(columns)
+    return values.reshape(source.shape)
+
+
+def _array_of_numbers(source: Any, what: str) -> Matrix:
+    try:
+        values = (
+            np.ma.filled(source.astype(np.float64), np.nan)
+            if isinstance(source, np.ma.MaskedArray)
+            else np.asarray(source)
+        )
+        if values.dtype.kind == "O" and values.ndim:
+            import pandas as pd
+
+            values = np.where(pd.isna(values), np.nan, values).astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise TypeError(f"{what} must be rows of real numbers, all of one length: {error}") from error
+    if values.dtype.kind not in "biuf":
+        found = values.dtype if values.ndim else f"a {type(source).__name__}"
+        raise TypeError(f"{what} must be rows of real numbers, not {found}. {ADVICE}")
+    return values
+
+
+def _length(partition: Any) -> list[int]:
+    return [len(partition)]
+
+
+def _select(partition: Any, name: str, shape: tuple[int, int], rows: slice | Indices) -> Matrix:
+    if (len(partition), math.prod(partition.shape[1:])) != shape:
+        raise ValueError(
+            f"A partition of {name} has shape {partition.shape}, where {shape} was expected. "
+            f"If {name} changes from one read to the next, persist it first."
+        )
+    chosen = partition.iloc[rows] if hasattr(partition, "iloc") else partition[rows]
+    return _numbers(chosen, name).reshape(-1, shape[1])
+
+
+def _join(order: Indices | None, *parts: Matrix) -> Matrix:
+    joined = np.concatenate(parts)
+    return joined if order is None else joined[order]

@@ -1,0 +1,1 @@
+"""Turns each kind of column into levels or numbers."""

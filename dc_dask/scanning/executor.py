@@ -1,0 +1,193 @@
+"""Runs scans on sources: many jobs from shared reads of one source, or one scan each of many sources."""
+
+import itertools
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import pandas as pd
+from dask.task_spec import TaskRef
+
+from dc_dask.execution.graph import Graph, pack
+from dc_dask.execution.run import on_cluster
+from dc_dask.scanning.scans import Job, Scan
+from dc_dask.sources.frames import cut
+from dc_dask.sources.opening import open_source
+from dc_dask.sources.source import Source
+
+K = TypeVar("K")
+R = TypeVar("R")
+S = TypeVar("S")
+
+# These are the fault of one source. Anything else, such as a lost worker, stops the whole run.
+UNREADABLE = (ValueError, OSError)
+
+Scans = list[Scan[Any]]
+Outcomes = list[Any]
+"""For each scan, its summary or the exception that stopped it: one scan's failure stops no other."""
+
+
+def run_job(table: Any, job: Job[R], *, progress: bool = False) -> R:
+    """Run one job on a table."""
+    (outcome,) = run_jobs(table, [job], progress=progress)
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def run_jobs(table: Any, jobs: Sequence[Job[Any]], *, progress: bool = False) -> list[Any]:
+    """Each job's result, or the exception that stopped it. The table is read once for each round of scans."""
+    source = open_source(table)
+    outcomes: list[Any] = [None] * len(jobs)
+    running = {index: job(list(source.columns)) for index, job in enumerate(jobs)}
+    while running:
+        scans = {}
+        for index, steps in running.items():
+            if isinstance(outcomes[index], Exception):
+                continue
+            try:
+                scans[index] = steps.send(outcomes[index])
+            except StopIteration as finished:
+                outcomes[index] = finished.value
+            except Exception as error:
+                outcomes[index] = error
+        running = {index: running[index] for index in scans}
+        if scans:
+            for index, summary in zip(scans, _read(source, list(scans.values()), progress), strict=True):
+                outcomes[index] = summary
+    return outcomes
+
+
+def scan_each(reads: Mapping[K, tuple[Source, Scan[S]]], *, progress: bool = False) -> dict[K, S | Exception]:
+    """Each source's summary, or the error that made it unreadable, from one computation if none is."""
+    try:
+        outcomes = _read_together(list(reads.values()), progress)
+    except UNREADABLE as error:
+        if len(reads) == 1:
+            return dict.fromkeys(reads, error)
+        # Dask gives up on a graph at its first error, so halve the graph until the culprits are alone.
+        keys, middle = list(reads), len(reads) // 2
+        first, second = ({key: reads[key] for key in half} for half in (keys[:middle], keys[middle:]))
+        return scan_each(first) | scan_each(second)
+    for (outcome,) in outcomes:
+        if isinstance(outcome, Exception) and not isinstance(outcome, UNREADABLE):
+            raise outcome
+    return {key: outcome for key, (outcome,) in zip(reads, outcomes, strict=True)}
+
+
+def _read(source: Source, scans: Scans, progress: bool) -> Outcomes:
+    graph = Graph()
+    if source.spreads and (total := _plan(graph, source, scans, progress)):
+        return graph.compute(total, progress=progress)
+    return _read_here(source, scans)
+
+
+def _read_together(reads: list[tuple[Source, Scan[Any]]], progress: bool) -> list[Outcomes]:
+    if len(reads) <= 1:
+        return [_read(source, [scan], progress) for source, scan in reads]
+    graph = Graph()
+    totals = [_plan(graph, source, [scan], progress) for source, scan in reads]
+    computed = iter(graph.compute(graph.task("gather", pack, *filter(None, totals)), progress=progress))
+    return [
+        next(computed) if total else _read_here(source, [scan])
+        for total, (source, scan) in zip(totals, reads, strict=True)
+    ]
+
+
+def _read_here(source: Source, scans: Scans) -> Outcomes:
+    columns = _columns_to_read(source, scans)
+    return _summarize(scans, columns, source.blocks(columns), [0] * len(scans))
+
+
+def _plan(graph: Graph, source: Source, scans: Scans, progress: bool) -> TaskRef | None:
+    """The task that gives the outcomes. None if only the calling thread can read the source."""
+    columns = _columns_to_read(source, scans)
+    parts = source.parts(graph, columns)
+    if not parts:
+        return None
+    starts: list[Any] = [[0] * len(scans)]
+    if len(parts) == 1 or not any(scan.numbered for scan in scans):
+        starts *= len(parts)
+    elif on_cluster():
+        for counts in _count_ahead(source, scans, len(parts), progress)[:-1]:
+            starts.append(_advance(starts[-1], counts))
+    else:
+        for part in parts[:-1]:
+            counted = graph.task("count-rows", _count, scans, part)
+            starts.append(graph.task("number-rows", _advance, starts[-1], counted))
+    # The scans ride in each task. In a task of their own they would queue behind the reads.
+    leaves = [
+        graph.task("summarize", _summarize, scans, columns, part, start)
+        for part, start in zip(parts, starts, strict=True)
+    ]
+    return graph.reduce("merge", leaves, _merge, scans)
+
+
+def _columns_to_read(source: Source, scans: Scans) -> list[Hashable]:
+    wanted = {name for scan in scans for name in scan.columns}
+    # One column is read even when none is wanted, since a frame without columns may lose its length.
+    return [name for name in dict.fromkeys(source.columns) if name in wanted] or list(source.columns)[:1]
+
+
+def _count_ahead(source: Source, scans: Scans, part_count: int, progress: bool) -> Sequence[list[int]]:
+    """A read of its own. Counted in the main one, partitions would pile up waiting for the slowest worker."""
+    columns, graph = _columns_to_read(source, scans), Graph()
+    parts = source.parts(graph, columns if any(scan.select for scan in scans) else columns[:1])
+    if len(parts) != part_count:  # Dask joined the partitions of the narrower read
+        graph = Graph()
+        parts = source.parts(graph, columns)
+    counts = [graph.task("count-rows", _count, scans, part) for part in parts]
+    return graph.compute(graph.task("collect-counts", pack, *counts), progress=progress)
+
+
+def _count(scans: Scans, blocks: Iterable[pd.DataFrame]) -> list[int]:
+    counts = [0] * len(scans)
+    for block in blocks:
+        for index, scan in enumerate(scans):
+            if scan.numbered:
+                try:
+                    counts[index] += len(scan.select(block) if scan.select else block)
+                except Exception:  # `_summarize` meets the same error and reports it
+                    continue
+    return counts
+
+
+def _advance(starts: Sequence[int], counts: Sequence[int]) -> list[int]:
+    return [start + count for start, count in zip(starts, counts, strict=True)]
+
+
+def _summarize(
+    scans: Scans, columns: list[Hashable], blocks: Iterable[pd.DataFrame], starts: Sequence[int]
+) -> Outcomes:
+    """`starts` has, for each scan, how many selected rows come before these blocks."""
+    blocks, positions = iter(blocks), list(starts)
+    first = next(blocks, None)
+    total: Outcomes = []
+    for block in itertools.chain([pd.DataFrame(columns=columns) if first is None else first], blocks):
+        outcomes: Outcomes = []
+        for index, scan in enumerate(scans):
+            try:
+                rows = scan.select(block) if scan.select else block
+                if scan.numbered:
+                    rows = rows.set_axis(pd.RangeIndex(positions[index], positions[index] + len(rows)))
+                    positions[index] += len(rows)
+                outcomes.append(_merged(scan, [scan.summarize(piece) for piece in cut(rows)]))
+            except Exception as error:
+                outcomes.append(error)
+        total = _merge(scans, total, outcomes) if total else outcomes
+    return total
+
+
+def _merge(scans: Scans, *parts: Outcomes) -> Outcomes:
+    return [_merged(scan, outcomes) for scan, outcomes in zip(scans, zip(*parts, strict=True), strict=True)]
+
+
+def _merged(scan: Scan[Any], outcomes: Sequence[Any]) -> Any:
+    if errors := [outcome for outcome in outcomes if isinstance(outcome, Exception)]:
+        return errors[0]
+    total = outcomes[0]
+    try:
+        for summary in outcomes[1:]:
+            total = scan.merge(total, summary)
+    except Exception as error:
+        return error
+    return total

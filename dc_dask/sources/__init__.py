@@ -1,0 +1,1 @@
+"""Where rows come from: frames, Arrow streams and files."""

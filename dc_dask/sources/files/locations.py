@@ -1,0 +1,197 @@
+"""Finds the files that a path, folder, glob or URL stands for."""
+
+import glob
+import logging
+import os
+import posixpath
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import IO, Any
+from urllib.parse import unquote, urlsplit
+
+import fsspec
+
+from dc_dask.sources.urls import redact
+
+Location = str | os.PathLike[str]
+
+FORMATS = {
+    **dict.fromkeys([".parquet", ".parq", ".pq"], "Parquet"),
+    **dict.fromkeys([".csv", ".tsv", ".tab", ".psv"], "CSV"),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "JSON Lines"),
+}
+COMPRESSIONS = {".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd", ".lz4", ".zip"}
+_WHOLE_DOWNLOAD_BYTES = 2**26
+
+logger = logging.getLogger("dc_dask")
+
+
+@dataclass(frozen=True)
+class File:
+    """`partitions` holds the key=value folders on its path; `outer` names those at or above the source."""
+
+    filesystem: Any = field(repr=False)
+    path: str = field(repr=False)
+    name: str
+    size: int | None
+    partitions: dict[str, str | None] = field(default_factory=dict)
+    outer: frozenset[str] = frozenset()
+
+    @property
+    def is_web(self) -> bool:
+        return _is_web(self.path)
+
+    def open(self) -> IO[bytes]:
+        if self.is_web and (self.size or 0) <= _WHOLE_DOWNLOAD_BYTES:  # not every server offers ranges
+            return self.filesystem.open(self.path, "rb", cache_type="all")
+        return self.filesystem.open(self.path, "rb", block_size=2**20)
+
+    def error(self, cause: str) -> ValueError:
+        return UnreadableFileError(f"Cannot read {self.name}: {cause}")
+
+
+class UnreadableFileError(ValueError):
+    """The file's contents are at fault. The message names the file."""
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Make any error of a file system, codec or parser name the file, without its URL's credentials."""
+    try:
+        yield
+    except (UnreadableFileError, MemoryError):
+        raise
+    except Exception as error:
+        cause = redact(getattr(error, "strerror", None) or error) or type(error).__name__
+        kinds = (FileNotFoundError, PermissionError, ImportError)
+        kind = next((kind for kind in kinds if isinstance(error, kind)), ValueError)
+        if kind is FileNotFoundError and not error.__cause__:
+            cause = "there is no such file or folder."
+        elif isinstance(error, EOFError):
+            cause = "it is truncated: the compressed data stops before its end."
+        # The errors beneath would show a URL's credentials in a traceback.
+        raise kind(f"Cannot read {redact(name)}: {cause}") from (None if "***" in redact(name) else error)
+
+
+def expand(pattern: Location) -> list[str]:
+    """The sorted paths or URLs, of files or folders, that `pattern` matches. It must match something."""
+    url = os.fspath(pattern)
+    filesystem, path, _, matches = _match(url)
+    return [_url_of(filesystem, url, path, match) for match in matches]
+
+
+def split_suffixes(path: str) -> tuple[str, str]:
+    """The suffixes of the format and of the compression, in lower case; "" for one that is absent."""
+    stem, last = posixpath.splitext((urlsplit(path).path if _is_web(path) else path).lower())
+    return (posixpath.splitext(stem)[1], last) if last in COMPRESSIONS else (last, "")
+
+
+def find_files(sources: Sequence[Location]) -> list[File]:
+    """Each file once, in the order of `sources` and then by name."""
+    found: dict[str, tuple[Any, str, dict[str, Any]]] = {}
+    roots = []
+    for source in sources:
+        url = os.fspath(source)
+        filesystem, path, root, matches = _match(url)
+        roots.append(root.split("/"))
+        inside: dict[str, dict[str, Any]] = {}
+        for match, info in matches.items():
+            inside |= _list_folder(filesystem, match, url) if info["type"] == "directory" else {match: info}
+        if not inside:
+            raise FileNotFoundError(f"{redact(url)} holds no Parquet, CSV or JSON Lines files.")
+        for name, info in inside.items():
+            found.setdefault(_url_of(filesystem, url, path, name), (filesystem, name, info))
+    outer = frozenset(_partitions([key for key in roots[0] if all(key in root for root in roots)]))
+    files = []
+    for url, (filesystem, path, info) in found.items():
+        folders = [] if _is_web(path) else path.split("/")[:-1]
+        files.append(File(filesystem, path, redact(url), info.get("size"), _partitions(folders), outer))
+        if isinstance(info.get("mode"), int) and stat.S_ISFIFO(info["mode"]):
+            raise files[-1].error("it is a pipe, which can be read only once. Save its rows to a file first.")
+    return files
+
+
+def _match(url: str) -> tuple[Any, str, str, dict[str, dict[str, Any]]]:
+    """The file system, the path on it, that path up to its first wildcard, and each match's details."""
+    if not url:
+        raise FileNotFoundError("The path of the table is empty.")
+    with naming(url):
+        filesystem, path = fsspec.core.url_to_fs(url)
+        filesystem.invalidate_cache()  # a long-lived process must see today's files
+        if _is_web(path) or not glob.has_magic(path) or filesystem.exists(path):
+            return filesystem, path, path, {path: filesystem.info(path)}
+        root = posixpath.dirname(path)
+        while glob.has_magic(root) and not filesystem.exists(root):  # a folder may be called "exports [old]"
+            root = posixpath.dirname(root)
+        matches = filesystem.glob(glob.escape(root) + path[len(root) :], detail=True)
+    wants_hidden = _is_hidden(path[len(root) :])
+    names = sorted(name for name in matches if wants_hidden or not _is_hidden(name[len(root) :]))
+    if "**" in path:  # it matches folders as well as all that is in them
+        names = [name for name in names if matches[name]["type"] != "directory"]
+    if not names:
+        raise FileNotFoundError(f"No file matches {redact(url)}.")
+    return filesystem, path, root, {name: matches[name] for name in names}
+
+
+def _list_folder(filesystem: Any, folder: str, url: str) -> dict[str, dict[str, Any]]:
+    with naming(url):
+        listing = _walk(filesystem, folder)
+    if any("/_delta_log/" in name or name.endswith(".metadata.json") for name in listing):
+        raise ValueError(
+            f"{redact(url)} is a Delta Lake or Iceberg table, whose files include rows that were deleted. "
+            "Open it with its own library, or with Polars or DuckDB, and pass the result."
+        )
+    files, formats = {}, set()
+    for name in sorted(listing):
+        if _is_hidden(name[len(folder) :]) or name.endswith(("/", "_$folder$")):
+            continue
+        suffix = split_suffixes(name)[0]
+        # Hive and Athena give their files no suffix, or only a number.
+        if suffix in FORMATS or not suffix[1:].isalpha():
+            files[name] = listing[name]
+            formats |= {FORMATS[suffix]} if suffix in FORMATS else set()
+        else:
+            logger.warning("Skipped %r: its suffix is not that of Parquet, CSV or JSON Lines.", name)
+    if len(formats) > 1:
+        raise ValueError(
+            f"{redact(url)} holds {' and '.join(sorted(formats))} files. "
+            "Say which are the table with a glob, such as FOLDER/**/*.parquet."
+        )
+    return files
+
+
+def _walk(filesystem: Any, folder: str) -> dict[str, dict[str, Any]]:
+    """Every file below the folder. fsspec neither follows links nor, by default, reports closed folders."""
+    options = {"on_error": "raise"} if "local" in filesystem.protocol else {}
+    listing: dict[str, Any] = {}
+    for name, info in filesystem.find(folder, detail=True, **options).items():
+        is_linked_folder = info.get("islink") and filesystem.isdir(name)
+        listing |= _walk(filesystem, name + "/") if is_linked_folder else {name: info}
+    return listing
+
+
+def _is_hidden(relative: str) -> bool:
+    """Markers and leftovers of writers, such as _SUCCESS, .part.crc and _temporary/."""
+    return any(part.startswith((".", "_")) and "=" not in part for part in relative.split("/"))
+
+
+def _is_web(url: str) -> bool:
+    return url.startswith(("http://", "https://"))
+
+
+def _partitions(folders: Sequence[str]) -> dict[str, str | None]:
+    pairs = (folder.split("=", 1) for folder in folders if "=" in folder[1:])
+    return {
+        unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        for key, value in pairs
+    }
+
+
+def _url_of(filesystem: Any, url: str, path: str, match: str) -> str:
+    """`url` with `match` in the place of its `path`, which keeps its host and credentials."""
+    if "://" not in url:
+        return match
+    before, found, after = url.rpartition(path.lstrip("/"))
+    return before + match.lstrip("/") + after.lstrip("/") if found else filesystem.unstrip_protocol(match)

@@ -1,0 +1,128 @@
+"""Cuts a Parquet file into pieces of bounded size."""
+
+import math
+import sys
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dc_dask.sources import arrow
+from dc_dask.sources.files.locations import File
+from dc_dask.sources.files.pieces import Piece, no_rows, runs
+
+MAGIC = b"PAR1"
+LARGEST_GROUP_BYTES = 192 * 2**20
+# A slice of a row group must decode the slices before it, so many slices cost more than one long read.
+MOST_SLICES = 16
+_LIBRARY_BYTES = 320 * 2**20
+_UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")
+
+
+def largest_piece() -> int:
+    """Whole row groups are quickest, but a worker needs room for several, and Dask pauses it at 80%."""
+    client = _current_client()
+    workers = client.scheduler_info()["workers"].values() if client else []
+    rooms = [
+        (worker["memory_limit"] - _LIBRARY_BYTES) // (8 * worker["nthreads"])
+        for worker in workers
+        if worker["memory_limit"]
+    ]
+    return max(arrow.PIECE_BYTES, min([LARGEST_GROUP_BYTES, *rooms]))
+
+
+def _current_client() -> Any:
+    try:
+        return sys.modules["distributed"].default_client()
+    except (KeyError, ValueError):
+        return None
+
+
+def parquet_pieces(file: File, most: int) -> list[Piece]:
+    """A row group that takes more than `most` bytes once decoded is sliced."""
+    with file.open() as stream:
+        try:
+            reader = _reader(stream)
+        except pa.ArrowInvalid as error:
+            raise file.error(f"it is truncated, or is not Parquet. {error}") from error
+        metadata, stored = reader.metadata, reader.schema_arrow
+    fields = [field for field in stored if not field.name.startswith(_UNNAMED_INDEX)]
+    if len({field.name for field in fields}) < len(fields):
+        raise file.error("two of its columns have the same name.")
+    index = _named_range_index(stored)
+    schema = pa.schema([*([(index["name"], pa.int64())] if index else []), *fields])
+    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+    pieces, first_row = [], 0
+    for run in runs([_decoded_size(group) for group in groups], arrow.PIECE_BYTES):
+        rows = sum(groups[number].num_rows for number in run)
+        size = sum(_decoded_size(groups[number]) for number in run)
+        read = partial(_read, file, index, list(run), first_row)
+        slices = math.ceil(size / most)
+        if slices <= 1:
+            pieces.append(Piece(file, schema, size, partial(read, range(rows), None)))
+        elif slices <= MOST_SLICES:
+            step = math.ceil(rows / slices)
+            spans = [range(start, min(rows, start + step)) for start in range(0, rows, step)]
+            pieces += [Piece(file, schema, size // slices, partial(read, span, step)) for span in spans]
+        else:
+            step = math.ceil(rows * arrow.PIECE_BYTES / size)
+            pieces.append(Piece(file, schema, size, partial(read, range(rows), step), sequential=True))
+        first_row += rows
+    return pieces or [Piece(file, schema, 0, no_rows)]
+
+
+def _reader(stream: Any, **options: Any) -> pq.ParquetFile:
+    # Spark's INT96 times reach the year 9999, which nanoseconds would wrap around.
+    return pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", **options)
+
+
+def _decoded_size(group: pq.RowGroupMetaData) -> int:
+    return max(group.total_byte_size, 8 * group.num_rows * group.num_columns)
+
+
+def _named_range_index(schema: pa.Schema) -> dict[str, Any] | None:
+    """pandas stores an index of evenly spaced integers as its bounds alone."""
+    for index in (schema.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(index, dict) and isinstance(index["name"], str) and index["name"] not in schema.names:
+            return None if index["name"].startswith(_UNNAMED_INDEX) else index
+    return None
+
+
+def _read(
+    file: File,
+    index: dict[str, Any] | None,
+    groups: list[int],
+    first_row: int,
+    rows: range,
+    step: int | None,
+    names: list[str],
+) -> Iterator[pa.Table]:
+    """The given rows of the row groups, decoded `step` rows at a time or else all at once."""
+    stored = [name for name in names if not index or name != index["name"]]
+    is_local = "local" in file.filesystem.protocol
+    with pa.OSFile(file.path) if is_local else file.open() as stream:
+        tables: Iterable[pa.Table]
+        if step is None:
+            tables = [
+                _reader(stream, pre_buffer=not is_local).read_row_groups(groups, stored, use_threads=False)
+            ]
+        else:
+            pa.default_memory_pool().release_unused()  # memory is short, and Dask counts what the pool keeps
+            reader = _reader(stream, pre_buffer=False, buffer_size=2**20)
+            tables = map(pa.table, reader.iter_batches(step, groups, stored, use_threads=False))
+        end = 0
+        for table in tables:
+            start, end = end, end + table.num_rows
+            if index and index["name"] in names:
+                positions = np.arange(first_row + start, first_row + end)
+                table = table.append_column(index["name"], [index["start"] + index["step"] * positions])
+            if end > rows.start:
+                skipped = max(0, rows.start - start)
+                yield table.slice(skipped, min(end, rows.stop) - start - skipped).select(names)
+            if end >= rows.stop:
+                return
+            del table  # before the next is decoded
+    raise file.error("it has fewer rows than it had when it was opened.")

@@ -1,0 +1,49 @@
+"""Finds the source behind whatever names a table. This is the one place that asks for a table's type."""
+
+import os
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import pandas as pd
+
+from dc_dask.sources.arrow import open_arrow, speaks_arrow
+from dc_dask.sources.files.table import open_files
+from dc_dask.sources.frames import DaskSource, PandasSource, is_dask_frame
+from dc_dask.sources.source import Source
+
+
+def open_table(source: Any, *, wanted: Iterable[Hashable] = ()) -> Any:
+    """A pandas frame, a Dask frame or a `Stream` of the rows of `source`.
+
+    `source` is a pandas or Dask frame, anything with the Arrow stream interface, or a path, folder, glob
+    or URL of Parquet, CSV or JSON Lines, or a list of those. A named index becomes a column.
+
+    Folders such as `day=2013-04-01` below `source` become columns. Those in `source` itself do so only
+    if `wanted` names them, so that one partition can be checked against a baseline of the whole dataset.
+    """
+    return open_source(source, wanted=wanted).table()
+
+
+def open_source(table: Any, *, wanted: Iterable[Hashable] = ()) -> Source:
+    """The source of anything that `open_table` takes or returns."""
+    if isinstance(table, Source):
+        return table
+    if isinstance(table, pd.DataFrame):
+        return PandasSource(table)
+    if is_dask_frame(table):
+        return DaskSource(table)
+    if paths := paths_in(table):
+        return open_files(paths, wanted)
+    if speaks_arrow(table) and not isinstance(table, pd.Series):
+        return open_arrow(table)
+    got = "an empty list" if isinstance(table, list | tuple) and not table else type(table).__name__
+    raise TypeError(
+        "A table is a pandas or Dask DataFrame, an object with the Arrow stream interface (Polars, PyArrow, "
+        f"DuckDB), or a path, glob or URL, or a list of paths; got {got}."
+    )
+
+
+def paths_in(table: Any) -> list[str | os.PathLike[str]]:
+    """The paths, globs or URLs that name the table. Empty if it is given in any other way."""
+    paths = list(table) if isinstance(table, list | tuple) else [table]
+    return paths if all(isinstance(path, str | os.PathLike) for path in paths) else []

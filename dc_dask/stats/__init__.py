@@ -1,0 +1,1 @@
+"""The decision rule, exact counts and permutation laws. NumPy and SciPy only."""

@@ -1,0 +1,114 @@
+"""The loops that touch every cell of a table: hashing, binning and counting."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dc_dask.stats.jit import jit
+
+LEVELS = 256
+GROUPS = 16
+NULL, INVALID, FIRST_VALUE = 0, 1, 2
+_CHUNK = 2048
+
+
+@jit
+def _mixed(value: np.uint64) -> np.uint64:
+    """The SplitMix64 finaliser. Stored baselines and histories hold its output, so it must never change."""
+    value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return value ^ (value >> np.uint64(31))
+
+
+@jit
+def scramble(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """A one-to-one map whose outputs pass for random, even on consecutive inputs."""
+    scrambled = np.empty(len(values), np.uint64)
+    for index in range(len(values)):
+        scrambled[index] = _mixed(values[index] * np.uint64(0x9E3779B97F4A7C15))
+    return scrambled
+
+
+@jit
+def hash_bytes(data: NDArray[np.uint8], bounds: NDArray[np.int64]) -> NDArray[np.uint64]:
+    """FNV-1a of each slice of `data`, mixed."""
+    hashes = np.empty(len(bounds) - 1, np.uint64)
+    for index in range(len(hashes)):
+        state = np.uint64(0xCBF29CE484222325)
+        for position in range(bounds[index], bounds[index + 1]):
+            state = (state ^ np.uint64(data[position])) * np.uint64(0x100000001B3)
+        hashes[index] = _mixed(state)
+    return hashes
+
+
+@jit
+def bin_values(
+    values: NDArray[np.float64],
+    edges: NDArray[np.float64],
+    levels: NDArray[np.uint8],
+    spans: NDArray[np.float64],
+) -> None:
+    """Write each value's level, and lower `spans[level]` to the smallest value and negated value in it."""
+    padded = np.full(LEVELS, np.inf)
+    padded[: len(edges)] = edges
+    below = np.empty(_CHUNK, np.uint32)
+    for start in range(0, len(values), _CHUNK):
+        chunk = values[start : start + _CHUNK]
+        below[:] = 0
+        # A binary search of all values in step has no branch to mispredict.
+        for step in (128, 64, 32, 16, 8, 4, 2, 1):
+            for row in range(len(chunk)):
+                below[row] += np.uint32(step) * (padded[below[row] + np.uint32(step - 1)] < chunk[row])
+        written = levels[start : start + _CHUNK]
+        for row in range(len(chunk)):
+            value = chunk[row]
+            if np.isfinite(value):
+                level = np.uint8(below[row] + FIRST_VALUE)
+                written[row] = level
+                if value < spans[level, 0]:
+                    spans[level, 0] = value
+                if -value < spans[level, 1]:
+                    spans[level, 1] = -value
+            else:
+                written[row] = NULL if np.isnan(value) else INVALID
+
+
+@jit
+def count_levels(levels: NDArray[np.uint8], grouping: NDArray[np.uint8]) -> NDArray[np.int64]:
+    """Each channel's count of each level. Then `levels` is overwritten with each cell's group."""
+    counts = np.zeros((len(levels), LEVELS), np.int64)
+    for channel in range(len(levels)):
+        cells, tally, groups = levels[channel], counts[channel], grouping[channel]
+        for row in range(len(cells)):
+            tally[cells[row]] += 1
+            cells[row] = groups[cells[row]]
+    return counts
+
+
+@jit
+def count_pairs(groups: NDArray[np.uint8], pairs: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Each pair of channels' table of groups against groups."""
+    tables = np.zeros((len(pairs), GROUPS * GROUPS), np.int64)
+    cells = np.empty(4 * _CHUNK, np.uint8)
+    for start in range(0, groups.shape[1], len(cells)):
+        for pair in range(len(pairs)):
+            first = groups[pairs[pair, 0]][start : start + len(cells)]
+            second = groups[pairs[pair, 1]][start : start + len(cells)]
+            for row in range(len(first)):
+                cells[row] = first[row] * np.uint8(GROUPS) + second[row]
+            table = tables[pair]
+            for row in range(len(first)):
+                table[cells[row]] += 1
+    return tables.reshape(len(pairs), GROUPS, GROUPS)
+
+
+@jit(fastmath=True)
+def multiply_factors(groups: NDArray[np.uint8], factors: NDArray[np.float32]) -> NDArray[np.float32]:
+    """For each row and landmark, the product over channels of `factors[channel, group, landmark]`."""
+    products = np.ones((groups.shape[1], factors.shape[2]), np.float32)
+    for start in range(0, groups.shape[1], 64):
+        for channel in range(len(groups)):
+            for row in range(start, min(start + 64, groups.shape[1])):
+                group = groups[channel, row]
+                for landmark in range(factors.shape[2]):
+                    products[row, landmark] *= factors[channel, group, landmark]
+    return products

@@ -1,1 +1,0 @@
-"""Reading tables, scanning them block by block, and encoding their columns."""
