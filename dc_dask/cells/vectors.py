@@ -9,22 +9,39 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dc_dask.cells.numbers import numbers_in
-from dc_dask.cells.text import is_null_word, is_text, to_arrow
+from dc_dask.cells.storage import is_list, text_array
+from dc_dask.cells.text import is_null_word, is_text, matches, to_arrow
+from dc_dask.cells.values import is_record
 
 MAX_WIDTH = 16_384
+# A column holds vectors if all but this share of its cells are equally long, and of their items are numbers.
+_STRAY_SHARE = 0.1
+# Enough items to tell that share.
+_SAMPLED_ITEMS = 100_000
+# A block may be a few rows of a large batch, so fewer cells than this say nothing about the batch.
+_FEWEST_ABRIDGED = 10
+# Sums of squares below this leave room in a float32 for the distances between vectors.
+_LARGEST_SQUARED_NORM = 1e30
 _BRACKETS = "[](){} \n"
 _MALFORMED = np.zeros(0, np.float32)
+_ITEM = r"([-+]?(\d[\d.e+-]*|nan|inf)|True|False)"
+_ABRIDGED = rf"(?s)^\s*(\w+\(|[\[({{].*)?\[\s*({_ITEM}[\s,\[\]]+)+\.\.\.[\s,\[]+{_ITEM}.*[\])}}]\s*$"
 
 
 def vector_width(column: pd.Series) -> int | None:
     """The length that nearly all cells share, if they are lists of numbers."""
-    lists, present = _lists(column)
+    texts = _text_cells(column)
+    present = column.notna().to_numpy() & ~is_null_word(texts)
+    if matches(texts, _ABRIDGED).sum() > _STRAY_SHARE * present.sum():
+        raise _abridged_error(column)
+    if column.dtype == object and sum(map(is_record, column)) > _STRAY_SHARE * present.sum():
+        return None  # a struct is no vector, though Spark hands it over as a tuple
+    lists = _lists(column)
     lengths = _lengths(lists)[present]
-    if not len(lengths) or lengths.max() <= 0:
+    if not len(lengths) or (width := int(np.median(lengths))) < 1:
         return None
-    width = int(np.median(lengths))
-    numeric = np.isfinite(numbers_in(lists.flatten()[:100_000])).mean() > 0.9
-    if width < 1 or not numeric or (lengths == width).mean() < 0.9:
+    numeric = np.isfinite(numbers_in(lists.flatten()[:_SAMPLED_ITEMS])).mean() > 1 - _STRAY_SHARE
+    if not numeric or (lengths == width).mean() < 1 - _STRAY_SHARE:
         return None
     if width > MAX_WIDTH:
         raise ValueError(
@@ -35,37 +52,59 @@ def vector_width(column: pd.Series) -> int | None:
 
 def read_vectors(column: pd.Series, width: int) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
     """The sound vectors, and for each row 0 if it is among them, NaN if null and infinity if malformed."""
-    lists, present = _lists(column)
-    state = np.where(present, np.inf, np.nan)
+    lists = _lists(column)
+    state = np.where(column.notna(), np.inf, np.nan)
     fitting = np.flatnonzero(_lengths(lists) == width)
     flat = (lists if len(fitting) == len(lists) else lists.take(fitting)).flatten()
     numbers = flat.to_numpy(zero_copy_only=False) if pa.types.is_floating(flat.type) else numbers_in(flat)
     with np.errstate(over="ignore", invalid="ignore"):
         matrix = numbers.astype(np.float32, copy=False).reshape(-1, width)
-        sound = np.einsum("ij,ij->i", matrix, matrix) < 1e30
+        sound = np.einsum("ij,ij->i", matrix, matrix) < _LARGEST_SQUARED_NORM
     state[fitting[sound]] = 0
+    if len(odd := np.flatnonzero(np.isinf(state))):
+        texts = _text_cells(column.iloc[odd])
+        state[odd[is_null_word(texts)]] = np.nan
+        abridged = matches(texts, _ABRIDGED).sum()
+        if abridged >= _FEWEST_ABRIDGED and abridged > np.count_nonzero(~np.isnan(state)) / 2:
+            raise _abridged_error(column)
     return matrix if sound.all() else matrix[sound], state
+
+
+def _abridged_error(column: pd.Series) -> ValueError:
+    return ValueError(
+        f"Column {column.name!r} holds vectors that were printed as text, with '...' in place of most of "
+        "their numbers. Dask does that to arrays, unless you call "
+        "`dask.config.set({'dataframe.convert-string': False})` before you make the frame. "
+        "In a file, store them as lists, as Parquet and JSON Lines can."
+    )
+
+
+def _text_cells(column: pd.Series) -> pa.Array:
+    """The cells that are text. The others are null."""
+    if column.dtype == object:
+        return text_array(cell if isinstance(cell, str) else None for cell in column)
+    array = to_arrow(column)
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    return array if is_text(array.type) else pa.nulls(len(array), pa.large_string())
 
 
 def _lengths(lists: pa.Array) -> NDArray[np.integer]:
     return pc.fill_null(pc.list_value_length(lists), -1).to_numpy()
 
 
-def _lists(column: pd.Series) -> tuple[pa.Array, NDArray[np.bool_]]:
-    present = column.notna().to_numpy()
+def _lists(column: pd.Series) -> pa.Array:
     if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
         with np.errstate(over="ignore"):
             cells = [_vector(cell) for cell in column]
         offsets = np.cumsum([0, *map(len, cells)])
-        return pa.LargeListArray.from_arrays(offsets, np.concatenate([_MALFORMED, *cells])), present
+        return pa.LargeListArray.from_arrays(offsets, np.concatenate([_MALFORMED, *cells]))
     array = to_arrow(column)
     if is_text(array.type):  # as CSV stores lists, and as Dask converts objects
-        present = present & ~is_null_word(array)
         bracketed = pc.replace_substring_regex(array, r"(?s)^\s*[^\[({\s].*", "")
         inner = pc.utf8_trim(pc.replace_substring(bracketed, ",", " "), _BRACKETS)
-        return pc.ascii_split_whitespace(inner), present
-    kinds = (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)
-    return array if type(array) in kinds else pa.nulls(len(array), pa.list_(pa.float32())), present
+        return pc.ascii_split_whitespace(inner)
+    return array if is_list(array) else pa.nulls(len(array), pa.list_(pa.float32()))
 
 
 def _vector(cell: Any) -> NDArray[np.float32]:
