@@ -7,17 +7,21 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
 import pandas as pd
+import pandas.core.arrays.arrow.extension_types  # until this is imported, Arrow reads periods as integers
 import pyarrow as pa
 
 from dc_dask.sources.frames import PandasSource
+from dc_dask.sources.layouts import plain_layout
 from dc_dask.sources.source import Source, Stream
 
 PIECE_BYTES = 2**25
+_POLARS_LONG_INTEGERS = ("Int128", "UInt128")  # by name, since older versions lack them
+_MOST_POLARS_DIGITS = 38
 
 
 def to_frame(table: pa.Table) -> pd.DataFrame:
     """Columns stay in Arrow's memory, so integers keep their digits and no cell becomes a Python object."""
-    columns = [_plain_column(column) for column in table.columns]
+    columns = [plain_layout(column) for column in table.columns]
     plain = pa.table(columns, names=table.column_names) if columns else table.replace_schema_metadata()
     return plain.to_pandas(types_mapper=_pandas_type, split_blocks=True, use_threads=False)
 
@@ -29,7 +33,9 @@ def speaks_arrow(source: Any) -> bool:
 def open_arrow(source: Any) -> Source:
     if _library(source) in _LAZY_READERS:
         return _LAZY_READERS[_library(source)](source)
-    if isinstance(source, pa.Table | pa.RecordBatch) or _library(source) == ("polars", "DataFrame"):
+    if _library(source) == ("polars", "DataFrame"):
+        source = _from_polars(source)
+    if isinstance(source, pa.Table | pa.RecordBatch):
         return PandasSource(to_frame(pa.table(source)))
     try:
         reader = pa.RecordBatchReader.from_stream(source)
@@ -43,6 +49,30 @@ def _library(source: Any) -> tuple[str, str]:
     return type(source).__module__.partition(".")[0].lstrip("_"), type(source).__name__
 
 
+def _from_polars(frame: Any) -> pa.Table:
+    """Arrow has no integers of 128 bits, and would take the addresses of Python objects for their values."""
+    import polars
+
+    def exportable(kind: Any) -> Any:
+        if isinstance(kind, polars.List):
+            return polars.List(exportable(kind.inner))
+        if isinstance(kind, polars.Array):
+            return polars.Array(exportable(kind.inner), kind.size)
+        if isinstance(kind, polars.Struct):
+            return polars.Struct({field.name: exportable(field.dtype) for field in kind.fields})
+        return polars.Decimal(_MOST_POLARS_DIGITS, 0) if str(kind) in _POLARS_LONG_INTEGERS else kind
+
+    def exported(column: Any) -> Any:
+        if column.dtype == polars.Object:
+            texts = [None if cell is None else str(cell) for cell in column]
+            return polars.Series(column.name, texts, polars.String)
+        if str(column.dtype) in _POLARS_LONG_INTEGERS:  # text has room for the 39th digit
+            return column.cast(polars.String)
+        return column if (kind := exportable(column.dtype)) == column.dtype else column.cast(kind)
+
+    return pa.table(polars.DataFrame([exported(column) for column in frame]) if frame.width else frame)
+
+
 def _open_polars_query(query: Any) -> Stream:
     def batches(columns: list[Any]) -> Iterator[pa.RecordBatch]:
         import polars
@@ -51,7 +81,7 @@ def _open_polars_query(query: Any) -> Stream:
         for frame in (
             selected.collect_batches() if hasattr(selected, "collect_batches") else [selected.collect()]
         ):
-            yield from pa.table(frame).to_batches()
+            yield from _from_polars(frame).to_batches()
 
     names = query.collect_schema().names()
     return _rereadable(names, batches)
@@ -136,27 +166,3 @@ def _pandas_type(kind: pa.DataType) -> pd.ArrowDtype | None:
     from_pandas = getattr(kind, "extension_name", "").startswith("pandas.")  # periods and intervals
     native = pa.types.is_floating(kind) or pa.types.is_dictionary(kind) or from_pandas
     return None if native else pd.ArrowDtype(kind)
-
-
-def _plain_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if isinstance(column.type, pa.FixedShapeTensorType):
-        return pa.chunked_array([chunk.storage for chunk in column.chunks], column.type.storage_type)
-    plain = _plain_type(column.type)
-    return column if plain == column.type else column.cast(plain)
-
-
-def _plain_type(kind: pa.DataType) -> pa.DataType:
-    """The type without the view layouts that Polars hands over, from which Arrow can't take rows."""
-    if pa.types.is_string_view(kind):
-        return pa.large_string()
-    if pa.types.is_binary_view(kind):
-        return pa.large_binary()
-    if pa.types.is_dictionary(kind):
-        return pa.dictionary(pa.int32(), _plain_type(kind.value_type))
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_plain_type(field.type)) for field in kind])
-    if pa.types.is_large_list(kind):
-        return pa.large_list(kind.value_field.with_type(_plain_type(kind.value_type)))
-    if pa.types.is_fixed_size_list(kind):
-        return pa.list_(kind.value_field.with_type(_plain_type(kind.value_type)), kind.list_size)
-    return kind

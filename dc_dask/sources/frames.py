@@ -5,20 +5,26 @@ import sys
 from collections.abc import Hashable, Iterable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from dask.task_spec import List
 
 from dc_dask.execution.graph import Graph
+from dc_dask.sources.layouts import needs_plain_layout, with_plain_layouts
 from dc_dask.sources.source import Part, Source
 
 # A block is large enough to pay for its task, and small enough for its working copies to be cheap.
 BLOCK_CELLS = 2**22
 SMALLEST_BLOCK_ROWS = 2**14
+# Narrower frames are cut as if they had this many columns, so that a long one still spreads over the cores.
 _NARROWEST_BLOCK = 16
+# pandas takes a list of booleans for a mask of rows, and turns a list with bytes in it wholly into bytes.
+_UNSELECTABLE_NAMES = (bool, np.bool_, bytes)
 
 
 class PandasSource(Source):
     def __init__(self, frame: pd.DataFrame) -> None:
+        frame = _mended(frame) if _needs_mending(frame) else frame
         named = _named_levels(frame.index, frame.columns)
         self._frame = frame.reset_index(named) if named else frame
         self.columns = list(self._frame.columns)
@@ -39,6 +45,8 @@ class PandasSource(Source):
 
 class DaskSource(Source):
     def __init__(self, frame: Any) -> None:
+        if _needs_mending(frame._meta):
+            frame = frame.map_partitions(_mended, meta=_mended(frame._meta))
         index = frame._meta.index
         if named := _named_levels(index, frame.columns):
             is_whole_index = len(named) == index.nlevels
@@ -81,6 +89,18 @@ def cut(frame: pd.DataFrame) -> list[pd.DataFrame]:
 
 def _block_rows(frame: pd.DataFrame) -> int:
     return max(SMALLEST_BLOCK_ROWS, BLOCK_CELLS // max(_NARROWEST_BLOCK, frame.shape[1]))
+
+
+def _needs_mending(frame: pd.DataFrame) -> bool:
+    has_odd_name = any(isinstance(name, _UNSELECTABLE_NAMES) for name in frame.columns)
+    return has_odd_name or any(map(needs_plain_layout, frame.dtypes))
+
+
+def _mended(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with columns that can be selected by name, and from which rows can be taken."""
+    return with_plain_layouts(frame).rename(
+        columns=lambda name: str(name) if isinstance(name, _UNSELECTABLE_NAMES) else name
+    )
 
 
 def _named_levels(index: pd.Index, columns: pd.Index) -> list[Hashable]:

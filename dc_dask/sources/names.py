@@ -50,7 +50,7 @@ def listed(names: Names) -> list[Hashable]:
     """One name or several, as a list."""
     if names is None:
         return []
-    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    return list(names) if isinstance(names, Iterable) and not isinstance(names, str | bytes) else [names]
 
 
 def _folded(name: str) -> str:
