@@ -1,4 +1,8 @@
-"""Reads a text file, compressed or not, in blocks of whole rows."""
+"""Reads a text file, compressed or not, in blocks of whole rows.
+
+`dask.bytes` cuts at any line break, even in a quoted cell, and loads a compressed file whole. The codecs
+of fsspec need further packages for zstd and lz4, and read only the first file of a zip.
+"""
 
 import bz2
 import codecs

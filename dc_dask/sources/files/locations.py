@@ -1,4 +1,8 @@
-"""Finds the files that a path, folder, glob or URL stands for."""
+"""Finds the files that a path, folder, glob or URL stands for, through fsspec.
+
+`pyarrow.dataset` can't: it has no globs, skips folders such as `_day=1`, and refuses a file that stores
+its folder's column under another type.
+"""
 
 import glob
 import logging

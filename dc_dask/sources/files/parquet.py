@@ -1,4 +1,7 @@
-"""Cuts a Parquet file into pieces of bounded size."""
+"""Cuts a Parquet file into pieces of bounded size.
+
+The scanner of `pyarrow.dataset` decodes a whole row group, however small the batches that it is asked for.
+"""
 
 import math
 import sys

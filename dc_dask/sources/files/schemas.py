@@ -1,4 +1,8 @@
-"""One schema for files that disagree, chosen so that no column and no value is lost."""
+"""One schema for files that disagree, chosen so that no column and no value is lost.
+
+`pa.unify_schemas` picks each type. Left to itself it puts uint64 into int64, and refuses a whole table for
+one column of unrelated types, which becomes text here.
+"""
 
 import json
 from collections.abc import Iterable
@@ -39,25 +43,25 @@ def _common_type(seen: list[pa.DataType]) -> pa.DataType:
     kinds = [kind for kind in seen if not pa.types.is_null(kind)] or seen
     if len(kinds) == 1:
         return kinds[0]
-    if all(map(pa.types.is_dictionary, kinds)):
-        return pa.dictionary(pa.int32(), _common_type(list({kind.value_type for kind in kinds})))
-    if all(
-        pa.types.is_boolean(kind) or (pa.types.is_integer(kind) and kind != pa.uint64()) for kind in kinds
-    ):
-        return pa.int64()
-    numeric = (pa.types.is_boolean, pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
-    if all(any(test(kind) for test in numeric) for kind in kinds):
-        return pa.float64()
-    if all(isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType) for kind in kinds):
-        items = _common_type(list({kind.value_type for kind in kinds}))
-        if not pa.types.is_nested(items):
-            return pa.large_list(items)
-    for family, unit in ((pa.types.is_timestamp, "tz"), (pa.types.is_duration, None)):
-        if all(map(family, kinds)) and len({getattr(kind, "tz", None) for kind in kinds}) == 1:
-            # Microseconds reach every year that the coarser units are used for.
-            return pa.timestamp("us", kinds[0].tz) if unit else pa.duration("us")
-    is_binary = pa.binary() in kinds or pa.large_binary() in kinds
-    return pa.large_binary() if is_binary else pa.large_string()
+    try:
+        schemas = [pa.schema({"": _widened(kind, kinds)}) for kind in kinds]
+        merged = pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except pa.ArrowException:
+        return pa.large_string()
+    # Not every version of Arrow can cast one struct to another.
+    return pa.large_string() if pa.types.is_nested(getattr(merged, "value_type", merged)) else merged
+
+
+def _widened(kind: pa.DataType, kinds: list[pa.DataType]) -> pa.DataType:
+    """The type to give Arrow for `kind`, where it would refuse `kinds` or pick a type too narrow for them."""
+    if pa.types.is_dictionary(kind) and not all(map(pa.types.is_dictionary, kinds)):
+        return kind.value_type
+    if pa.types.is_boolean(kind) or pa.types.is_integer(kind):
+        exceeds_int64 = pa.uint64() in kinds or any(map(pa.types.is_decimal, kinds))
+        return pa.decimal128(20) if exceeds_int64 else pa.int64()
+    if pa.types.is_timestamp(kind):  # nanoseconds don't reach the years that coarser units are used for
+        return pa.timestamp("us", kind.tz)
+    return pa.float64() if pa.types.is_floating(kind) else kind
 
 
 def _cast(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | pa.Array:

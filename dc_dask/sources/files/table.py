@@ -1,4 +1,8 @@
-"""Joins the pieces of files into one lazy table."""
+"""Joins the pieces of files into one lazy table.
+
+`pyarrow.dataset` takes the columns from the first file and matches them letter for letter, so it silently
+drops a column that comes later or in another case.
+"""
 
 import itertools
 import threading
@@ -14,7 +18,7 @@ import pandas as pd
 import pyarrow as pa
 from dask.task_spec import List, Task
 
-from dc_dask.execution.graph import Graph
+from dc_dask.execution.graph import Graph, pack
 from dc_dask.sources import arrow
 from dc_dask.sources.files import parquet
 from dc_dask.sources.files.csv_rows import csv_pieces
@@ -158,21 +162,14 @@ def _frame(table: pa.Table, parts: list[_Part]) -> pd.DataFrame:
 
 def _cut(files: list[File]) -> list[Piece]:
     cut_file = partial(_cut_file, {}, parquet.largest_piece())
-    if len(files) == 1:
-        found = cut_file(files[0])
-    else:
-        with ThreadPoolExecutor(_OPENING_THREADS) as pool:
-            found = list(itertools.chain.from_iterable(pool.map(cut_file, files)))
-    surveys = [item for item in found if not isinstance(item, Piece)]
+    with ThreadPoolExecutor(_OPENING_THREADS) as pool:
+        found = [item for items in (pool.map if files[1:] else map)(cut_file, files) for item in items]
+    graph = Graph()
+    surveys = [graph.task("find-columns", item) for item in found if not isinstance(item, Piece)]
     if len(surveys) > 1:
-        surveyed = iter(
-            dask.compute(
-                *(dask.delayed(survey, name=f"find-columns-{uuid.uuid4().hex}")() for survey in surveys)
-            )
-        )
-    else:
-        surveyed = (survey() for survey in surveys)
-    return [item if isinstance(item, Piece) else next(surveyed) for item in found]
+        surveyed = iter(graph.compute(graph.task("gather", pack, *surveys)))
+        return [item if isinstance(item, Piece) else next(surveyed) for item in found]
+    return [item if isinstance(item, Piece) else item() for item in found]
 
 
 def _cut_file(separators: dict[bytes, str], most: int, file: File) -> list[Piece | Callable[[], Piece]]:
