@@ -12,7 +12,7 @@ from dc_dask.sources.frames import DaskSource, PandasSource, is_dask_frame
 from dc_dask.sources.source import Source
 
 
-def open_table(source: Any, *, wanted: Iterable[Hashable] = ()) -> Any:
+def open_table(source: Any, *, wanted: Iterable[Hashable] = (), encoding: str | None = None) -> Any:
     """A pandas frame, a Dask frame or a `Stream` of the rows of `source`.
 
     `source` is a pandas or Dask frame, anything with the Arrow stream interface, or a path, folder, glob
@@ -20,12 +20,24 @@ def open_table(source: Any, *, wanted: Iterable[Hashable] = ()) -> Any:
 
     Folders such as `day=2013-04-01` below `source` become columns. Those in `source` itself do so only
     if `wanted` names them, so that one partition can be checked against a baseline of the whole dataset.
+
+    `encoding` is that of CSV and JSON Lines files, such as "cp1252", if they are not in UTF-8.
     """
-    return open_source(source, wanted=wanted).table()
+    return open_source(source, wanted=wanted, encoding=encoding).table()
 
 
-def open_source(table: Any, *, wanted: Iterable[Hashable] = ()) -> Source:
-    """The source of anything that `open_table` takes or returns."""
+def open_source(
+    table: Any, *, wanted: Iterable[Hashable] = (), encoding: str | None = None, pandas_blanks: bool = False
+) -> Source:
+    """The source of anything that `open_table` takes or returns.
+
+    With `pandas_blanks`, the blanks of a CSV file are what `pandas.read_csv` makes of them: every row of bare
+    separators or `""` is a row of nulls, an empty line is never a row, and a cell of one space is text.
+    """
+    try:
+        "a".encode("utf-8" if encoding is None else encoding)
+    except LookupError:
+        raise ValueError(f"`encoding` is {encoding!r}, which is not a known one, such as 'cp1252'.") from None
     if isinstance(table, Source):
         return table
     if isinstance(table, pd.DataFrame):
@@ -33,7 +45,7 @@ def open_source(table: Any, *, wanted: Iterable[Hashable] = ()) -> Source:
     if is_dask_frame(table):
         return DaskSource(table)
     if paths := paths_in(table):
-        return open_files(paths, wanted)
+        return open_files(paths, wanted, encoding, pandas_blanks)
     if speaks_arrow(table) and not isinstance(table, pd.Series):
         return open_arrow(table)
     got = "an empty list" if isinstance(table, list | tuple) and not table else type(table).__name__

@@ -1,7 +1,7 @@
 import pytest
 
 from dc_dask.sources import arrow
-from dc_dask.sources.files import lines, parquet
+from dc_dask.sources.files import jsonl, lines, parquet
 
 
 @pytest.fixture
@@ -11,5 +11,6 @@ def tiny_pieces(monkeypatch):
     monkeypatch.setattr(lines, "HEAD_BYTES", 500)
     monkeypatch.setattr(lines, "LOOKAHEAD_BYTES", 500)
     monkeypatch.setattr(lines, "LARGEST_UNCUT_BYTES", 8000)
+    monkeypatch.setattr(jsonl, "STRETCH_BYTES", (1000, 200))
     monkeypatch.setattr(arrow, "PIECE_BYTES", 4000)
     monkeypatch.setattr(parquet, "LARGEST_GROUP_BYTES", 16_000)

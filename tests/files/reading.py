@@ -1,6 +1,8 @@
 import pandas as pd
 
 import dc_dask
+from dc_dask.sources.opening import open_source
+from dc_dask.sources.source import BAD_LINE
 
 
 def rows_of(source, columns=None, **options):
@@ -21,3 +23,17 @@ def cells_of(source, columns=None, **options):
         name: [None if pd.isna(cell) is True else cell for cell in column.array.tolist()]
         for name, column in rows_of(source, columns, **options).items()
     }
+
+
+def bad_lines_of(source, columns=None, **options):
+    """The marker of each line that could not be read, by its row."""
+    opened = open_source(source, **options)
+    wanted = list(opened.columns) if columns is None else columns
+
+    def markers(block):
+        return list(block[BAD_LINE]) if BAD_LINE in block else [None] * len(block)
+
+    def job(names):
+        return (yield dc_dask.Scan(wanted, markers, lambda earlier, later: earlier + later))
+
+    return {row: marker for row, marker in enumerate(dc_dask.run_job(opened, job)) if marker is not None}

@@ -13,7 +13,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import dc_dask
-from tests.files.reading import cells_of, rows_of
+from dc_dask.sources.opening import open_source
+from tests.files.reading import bad_lines_of, cells_of, rows_of
 
 PLAIN = 'city,size,note\nOslo,1.5,None\nRome,NA,"a, b"\nLima,3,\n'
 CELLS = {"city": ["Oslo", "Rome", "Lima"], "size": ["1.5", "NA", "3"], "note": ["None", "a, b", None]}
@@ -107,10 +108,10 @@ def test_a_zip_of_several_files_is_not_read_in_part(saved):
 @pytest.mark.parametrize(
     ("text", "cells"),
     [
-        ("a;b\n1,5;2,5\n3,5;4,5\n", {"a": ["1,5", "3,5"], "b": ["2,5", "4,5"]}),
-        ("a, kg;b, m\n1,5;2,5\n3,5;4,5\n", {"a, kg": ["1,5", "3,5"], "b, m": ["2,5", "4,5"]}),
-        ("a\tb\n1,5\t2,5\n3\t4,5\n", {"a": ["1,5", "3"], "b": ["2,5", "4,5"]}),
-        ("a\n1,5\n3,25\n", {"a": ["1,5", "3,25"]}),
+        ("a;b\n1,5;2,5\n3,5;4,5\n", {"a": ["1.5", "3.5"], "b": ["2.5", "4.5"]}),
+        ("a, kg;b, m\n1,5;2,5\n3,5;4,5\n", {"a, kg": ["1.5", "3.5"], "b, m": ["2.5", "4.5"]}),
+        ("a\tb\n1,5\t2,5\n3\t4,5\n", {"a": ["1.5", "3"], "b": ["2.5", "4.5"]}),
+        ("a\n1,5\n3,25\n", {"a": ["1.5", "3.25"]}),
         ("a;b\nx, y, z;1\nq, r, s;2\n", {"a": ["x, y, z", "q, r, s"], "b": ["1", "2"]}),
         ("id,tags\n1,a;b;c\n2,d;e;f\n", {"id": ["1", "2"], "tags": ["a;b;c", "d;e;f"]}),
         ('a,b\n1,"x\n\ny ""z"""\n', {"a": ["1"], "b": ['x\n\ny "z"']}),
@@ -126,24 +127,17 @@ def test_a_zip_of_several_files_is_not_read_in_part(saved):
         ("a,b\n", {"a": [], "b": []}),
     ],
 )
-def test_cells_are_kept_as_written(saved, text, cells):
+def test_where_cells_begin_and_end(saved, text, cells):
     assert cells_of(saved(text), list(cells)) == cells
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "line 3 has 2 cells, but the header has 3"),
-        ("a;b;c\n1;2;3\n4;5;6;7\n8;9;0\n", "line 3 has 4 cells, but the header has 3"),
         ("a,b\nx,y\nx,y,z\nx,y,z\nx,y,z\nx,y,z\n", "line 3 has 3 cells"),
         ("a,b\n1,2,3\n4,5,6\n7,8,9\n", "line 2 has 3 cells"),
         ("a\n1,2,3\n4,5,6\n7,8,9\n", "line 2 has 3 cells"),
-        ("a,b,c\n1,2,3\n4,5", "line 3 has 2 cells.* looks truncated"),
-        ('a,b\n1,x\n2,"cut sho', "line 3 opens a quote"),
-        ('a,b\n1,"x\n2,y\n3,"z\n4,w\n', "line 2 opens a quote"),
-        ("a,b\n1,x\n2,café\n".encode("latin-1"), r"line 3 is not UTF-8 \(byte 0xe9\)"),
-        ("5.1,3.5,4,setosa\n4.9,3.0,1,setosa\n", "line 1 holds values where the column names should be"),
-        ("a,b,\n" + "1,2,\n" * 100 + "1,2,3\n", "there are values to the right of the last column"),
+        ("a,b,c\n1\n2\n3\n", "line 2 has 1 cell"),
         (zipped(PLAIN), "it is not Parquet, nor CSV"),
     ],
     ids=lambda value: value if isinstance(value, str) and " " in value and "\n" not in value else "",
@@ -169,12 +163,44 @@ def test_a_row_that_is_null_only_in_the_columns_read_is_kept(saved):
     assert cells_of(saved("a,b\n1,x\n,y\n,\n"), ["a"]) == {"a": ["1", None]}
 
 
-def test_the_decimal_mark_of_the_file_is_passed_on(saved):
-    assert rows_of(saved("a;b\n1,234;2,5\n"))["a"].attrs == {"decimal": ","}
-    assert rows_of(saved("a;b\n1,234;x\n"))["a"].attrs == {"decimal": ","}
-    assert rows_of(saved("a;b\n1.234;x\n"))["a"].attrs == {}
-    assert rows_of(saved("a\tb\n1,234\tx\n"))["a"].attrs == {}
-    assert rows_of(saved("a;b\n1,234;2.5\n"))["a"].attrs == {}
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ("a;b\n1,234;2,5\n", "1.234"),
+        ("a;b\n1,234;x\n", "1.234"),
+        ("a;b\n1.234;2,5 €\n", "1234"),
+        ("a\tb\n1.234\t1.234,5\n", "1234"),
+        ("a;b\n1.234;x\n", "1.234"),
+        ("a\tb\n1,234\tx\n", "1,234"),
+        ("a;b\n1,234;2.5\n", "1,234"),
+        ("a;b\n" + "1.234;x\n" * 30 + "3,5;x\n", "1.234"),
+        ("a;b\n" + "1,234;x\n" * 30 + "3.5;x\n", "1.234"),
+    ],
+    ids=lambda value: value[:18],
+)
+def test_the_file_settles_what_a_mark_before_three_digits_means(saved, text, first):
+    assert cells_of(saved(text))["a"][0] == first
+
+
+def test_only_numbers_with_decimal_commas_are_respelled(saved):
+    numbers = {
+        "1.234,5": "1234.5",
+        "-1.234.567": "-1234567",
+        "1.234,50 €": "1234.50 €",
+        "(€ 3,5)": "(€ 3.5)",
+        "12,5%": "12.5%",
+        "1 234,5": "1 234.5",
+        "1,5e-3": "1.5e-3",
+    }
+    others = ["2.5", "0.125", "01.02.2024", "192.168.100.200", "1,2,3", "Oslo, 1,5", "v1.234", "[1,5]", "007"]
+    path = saved("a;b\n" + "".join(f"{cell};0,5\n" for cell in [*numbers, *others, ""]))
+    assert cells_of(path)["a"] == [*numbers.values(), *others, None]
+
+
+def test_blanks_as_pandas_reads_them(saved):
+    for text in ("a,b\n1, \n\n,\n", 'a\nx\n\n""\n'):
+        expected = cells_of(pd.read_csv(io.StringIO(text), dtype=str))
+        assert cells_of(open_source(saved(text), pandas_blanks=True)) == expected
 
 
 def test_an_empty_file_is_an_empty_table(saved):
@@ -183,7 +209,9 @@ def test_an_empty_file_is_an_empty_table(saved):
 
 def test_a_thousand_columns(saved):
     frame = pd.DataFrame({f"c{n}": [f"{n},5", "x; y"] * 40 for n in range(1000)})
-    assert cells_of(saved(frame.to_csv(index=False, sep=";"))) == frame.to_dict("list")
+    assert cells_of(saved(frame.to_csv(index=False, sep=";"))) == frame.replace(
+        ",5", ".5", regex=True
+    ).to_dict("list")
 
 
 @pytest.mark.usefixtures("tiny_pieces")
@@ -219,5 +247,6 @@ class TestLargeFiles:
     @pytest.mark.parametrize("fault", [b"1,2,3", b'1,"2', b"1,\xff"])
     def test_a_fault_far_down_is_found_by_line(self, saved, fault, suffix):
         data = b"a,b\n" + b"10,20\n" * 2000 + fault + b"\n" + b"10,20\n" * 2000
-        with pytest.raises(ValueError, match="line 2,002 "):
-            rows_of(saved(gzip.compress(data) if suffix else data, f"table.csv{suffix}"))
+        markers = bad_lines_of(saved(gzip.compress(data) if suffix else data, f"table.csv{suffix}"))
+        assert list(markers) == [2000]
+        assert "line 2,002 " in str(markers[2000])

@@ -1,9 +1,14 @@
+import contextlib
 import gzip
+import itertools
 import json
 
+import pandas as pd
+import pyarrow as pa
 import pytest
 
 import dc_dask
+from dc_dask.sources.opening import open_source
 from tests.files.reading import cells_of, rows_of
 
 RECORDS = [
@@ -23,6 +28,7 @@ def as_lines(records):
         ("table.jsonl", as_lines(RECORDS).encode()),
         ("table.ndjson", as_lines(RECORDS).replace("\n", "\r\n \r\n").encode("utf-8-sig")),
         ("table.json", json.dumps(RECORDS, indent=2).encode()),
+        ("table.json", "\n".join(json.dumps(record, indent=2) for record in RECORDS).encode()),
         ("table.jsonl.gz", gzip.compress(as_lines(RECORDS).encode(), mtime=0)),
         ("part-0000", as_lines(RECORDS).encode()),
     ],
@@ -52,19 +58,73 @@ def test_keys_and_types_that_first_appear_far_down(tmp_path, compress):
     assert len(rows_of(path, ["late"])) == 1001
 
 
+def meaning(cell):
+    """The same for a value that arrives typed as for one that arrives as JSON text."""
+    if isinstance(cell, str):
+        with contextlib.suppress(ValueError):
+            cell = json.loads(cell)
+    if isinstance(cell, dict):
+        return {key: meaning(value) for key, value in cell.items() if value is not None}
+    return [meaning(item) for item in cell] if isinstance(cell, list) else cell
+
+
+USUAL_CELLS = [
+    {"os": "ios", "v": 1},
+    {"id": 2**60 + 1, "at": "2013-04-01T00:30:00+02:00"},
+    ["2013-04-01", None],
+    [None, None],
+    [0.1, 2],
+    [2**60 + 1],
+    2**60 + 1,
+    0.1,
+    "word",
+    None,
+]
+ODD_CELLS = [{"v": 1.5, "os": "ios"}, {"id": 0.5, "debug": True}, {}, [], [[1]], "abc", 7, 1e300, 2**64 + 1]
+
+
+@pytest.mark.usefixtures("tiny_pieces")
+@pytest.mark.parametrize("usual", USUAL_CELLS, ids=str)
+def test_one_odd_cell_changes_no_other(tmp_path, usual):
+    for odd, place in itertools.product([*USUAL_CELLS, *ODD_CELLS], [0, 90]):
+        cells = [*[usual] * place, odd, *[usual] * (100 - place)]
+        (tmp_path / "t.jsonl").write_text(as_lines({"a": cell, "b": 1} for cell in cells))
+        read = pd.concat(open_source(tmp_path / "t.jsonl").blocks(["a"]))["a"]
+        assert list(map(meaning, pa.array(read).to_pylist())) == cells
+
+
+def test_half_an_emoji_and_deep_nesting_are_cells_like_any_other(tmp_path):
+    deep = "[" * 500 + "]" * 500
+    (tmp_path / "t.jsonl").write_text(f'{{"a": ["x\\ud83d"], "b": {deep}}}\n{{"a": ["\\ud83d\\ude00"]}}\n')
+    assert cells_of(tmp_path / "t.jsonl") == {"a": [["x?"], ["😀"]], "b": [deep, None]}
+
+
 @pytest.mark.parametrize(
-    ("line", "message"),
-    [
-        (b'{"a": 1', "line 3 is not whole, valid JSON"),
-        (b"[1, 2]", "line 3 holds something other than a JSON object"),
-        (b"null", "line 3 holds something other than a JSON object"),
-        (b'{"a": "\xe9"}', "line 3 is not UTF-8"),
-    ],
+    "cell",
+    [lambda n: {f"sku{n}": 1}, lambda n: [{"deep": {f"sku{n}": 1}}], lambda n: {f"day{n // 150}": 1}],
+    ids=["map", "nested map", "keys that come slowly"],
 )
-def test_a_broken_line_is_named(tmp_path, line, message):
-    (tmp_path / "t.jsonl").write_bytes(b'{"a": 1}\n\n' + line)
-    with pytest.raises(ValueError, match=rf"t\.jsonl: {message}"):
-        dc_dask.open_table(tmp_path / "t.jsonl")
+@pytest.mark.parametrize("plain_rows", [0, 5000])
+def test_objects_used_as_maps_take_memory_in_proportion(tmp_path, cell, plain_rows):
+    cells = [*[cell(0)] * plain_rows, *map(cell, range(20_000))]
+    (tmp_path / "t.jsonl").write_text(as_lines({"items": each} for each in cells))
+    items = rows_of(tmp_path / "t.jsonl")["items"]
+    assert items.nbytes < 2 * (tmp_path / "t.jsonl").stat().st_size
+    assert list(map(meaning, items)) == cells
+
+
+def test_wide_rows_and_wide_objects_keep_their_types(tmp_path):
+    wide = {f"k{n}": n for n in range(2500)}
+    (tmp_path / "t.jsonl").write_text(as_lines([wide | {"object": wide}] * 3))
+    assert cells_of(tmp_path / "t.jsonl", ["k2499", "object"]) == {"k2499": [2499] * 3, "object": [wide] * 3}
+
+
+@pytest.mark.parametrize("files", [1, 5])
+def test_keys_that_differ_in_every_row_are_refused(tmp_path, files):
+    for file in range(files):
+        (tmp_path / f"{file}.jsonl").write_text(as_lines({f"k{n}": 1} for n in range(file, 4000, files)))
+    with pytest.raises(ValueError, match="at most 2,000 more than its widest row"):
+        dc_dask.open_table(tmp_path)
 
 
 def test_columns_by_key_are_not_taken_for_one_row(tmp_path):

@@ -1,110 +1,206 @@
-"""Reads JSON Lines. Any line may bring a new key or type, so the whole file is read to find its columns."""
+"""Reads JSON Lines. Any line may bring a new key or type, so the whole file is read to find its columns.
+
+Arrow reads each stretch of lines that fits the known types, and Python reads the rest.
+"""
 
 import codecs
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.json
 
-from dc_dask.sources.files.lines import Span
-from dc_dask.sources.files.locations import split_suffixes
-from dc_dask.sources.files.pieces import Piece
-from dc_dask.sources.files.schemas import as_text, conform, unite
+from dc_dask.sources.files.bad_lines import BadLine, by_row, refuse_if_most, undecodable
+from dc_dask.sources.files.json_types import Survey
+from dc_dask.sources.files.lines import Span, is_utf8
+from dc_dask.sources.files.locations import File, naming, split_suffixes
+from dc_dask.sources.files.pieces import Block, Piece, joined
+from dc_dask.sources.files.schemas import TEXT, as_text, leaves
 
-LARGEST_ARRAY_BYTES = 2**28
+LARGEST_DOCUMENT_BYTES = 2**28
+# A long stretch that Arrow refuses is tried again in short ones, so that an odd line costs little.
+STRETCH_BYTES = (2**20, 2**16)
+_FIRST_GUESS_BYTES = 2**11
+_MOST_STRETCH_CELLS = 2**22  # Arrow fills in every field that a row lacks
+_BETWEEN_OBJECTS = re.compile(rb"\}[ \t\r]*\n\s*\{")
+
+
+@dataclass(frozen=True)
+class _Records:
+    """Rows that Python read. A bad line is an empty one."""
+
+    rows: list[dict[str, Any]]
+    bad_lines: dict[int, BadLine]
+    text_bytes: int
+
+    def __len__(self) -> int:
+        return len(self.rows)
 
 
 def looks_like_json(head: bytes) -> bool:
-    return re.match(rb'\s*(\[\s*)?\{\s*["}]', head.removeprefix(codecs.BOM_UTF8)) is not None
+    starts_so = re.match(rb'\s*(\[\s*)?\{\s*["}]', head.removeprefix(codecs.BOM_UTF8))
+    return bool(starts_so) or 2 * len(_BETWEEN_OBJECTS.findall(head)) > head.count(b"\n")
 
 
-def json_spans(span: Span, head: bytes) -> list[tuple[Span, bool]]:
-    """The parts of the file, and whether each is one JSON array in place of lines."""
-    if not head.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"["):
-        return [(part, False) for part in span.cut()]
-    if span.size > LARGEST_ARRAY_BYTES:
-        raise span.file.error(
-            "it is one JSON array of over 256 MB. Save it as JSON Lines, one object a line."
-        )
-    return [(span, True)]
+def json_surveys(span: Span, head: bytes) -> list[Callable[[], Piece]]:
+    """For each piece of the file, the function that reads it once to describe it."""
+    text = head.removeprefix(codecs.BOM_UTF8).lstrip()
+    is_array = text.startswith(b"[") and not _BETWEEN_OBJECTS.search(text)
+    if not (is_array or re.match(rb'\{\r?\n\s*"', text)):
+        return [partial(_survey, part, is_document=False) for part in span.cut()]
+    if span.size > LARGEST_DOCUMENT_BYTES:
+        raise span.file.error("it is a JSON document of over 256 MB. Save it with one object a line.")
+    return [partial(_survey, span, is_document=True)]
 
 
-def json_piece(span: Span, is_array: bool) -> Piece:
-    shapes = [(table.schema, len(table)) for table in _tables(span, is_array)]
-    schema = unite(schema for schema, _ in shapes)
-    is_one_value = not (is_array or span.start or span.stop) and sum(rows for _, rows in shapes) == 1
+def _survey(span: Span, is_document: bool) -> Piece:
+    with naming(span.file.name):
+        return _describe(span, is_document)
+
+
+def _describe(span: Span, is_document: bool) -> Piece:
+    survey, rows = Survey(span.file), 0
+
+    def parse(text: bytes) -> pa.Table | None:
+        if not survey.schema.names:
+            first = _records(span.file, 0, next(_cut(text, _FIRST_GUESS_BYTES)))
+            survey.add_records(first.rows, first.text_bytes)
+        table = _parse(text, survey.schema, "error")
+        return table if table is not None and survey.add_table(table) else None
+
+    for offset, stretches in _blocks(span, is_document, parse):
+        bad_lines: list[BadLine] = []
+        for stretch in stretches:
+            rows += len(stretch)
+            if isinstance(stretch, _Records):
+                survey.add_records(stretch.rows, stretch.text_bytes)
+                bad_lines += stretch.bad_lines.values()
+        if offset == 0:
+            refuse_if_most(bad_lines, rows)
+    schema = survey.schema
     if (
-        is_one_value
+        rows == 1
+        and not (span.start or span.stop)
         and split_suffixes(span.file.path)[0] == ".json"
         and any(map(pa.types.is_nested, schema.types))
+        and not _text(span).lstrip().startswith(b"[")
     ):
         raise span.file.error("it is one JSON document. Save it as JSON Lines (.jsonl), one object a row.")
-    return Piece(span.file, schema, span.size, partial(_read, span, is_array, schema), span.sequential)
+    size = max(span.size, 8 * rows * len(leaves(pa.struct(schema))))
+    read = partial(_read, span, is_document, schema)
+    return Piece(span.file, schema, size, read, span.sequential, frozenset(survey.long_columns))
 
 
-def _read(span: Span, is_array: bool, schema: pa.Schema, names: list[str]) -> Iterator[pa.Table]:
-    fields = [schema.field(name) for name in names]
-    for table in _tables(span, is_array):
-        yield conform(table, pa.schema(fields))
+def _read(span: Span, is_document: bool, whole: pa.Schema, names: list[str]) -> Iterator[Block]:
+    schema = pa.schema([whole.field(name) for name in names])
+    for _, stretches in _blocks(span, is_document, partial(_parse, schema=schema, other_keys="ignore")):
+        if blocks := [_block(stretch, schema) for stretch in stretches]:
+            yield joined(blocks)
 
 
-def _tables(span: Span, is_array: bool) -> Iterator[pa.Table]:
-    if is_array:
-        yield _from_records(_loads(span, 0, b"".join(block for _, block in span.blocks()), list))
-        return
-    for offset, block in span.blocks():
-        try:
-            table = _parse_uniform(block.removeprefix(codecs.BOM_UTF8))
-        except pa.ArrowException:  # a column of mixed types, or a broken line that needs naming
-            table = _from_records(list(_records(span, offset, block)))
-        yield table
+def _block(stretch: pa.Table | _Records, schema: pa.Schema) -> Block:
+    if not isinstance(stretch, _Records):
+        return Block(stretch)
+    columns = {"": pa.nulls(len(stretch))} if not schema.names else {}  # to keep the count of rows
+    for field in schema:
+        cells = [row.get(field.name) for row in stretch.rows]
+        columns[field.name] = as_text(cells) if field.type == TEXT else pa.array(cells, field.type)
+    return Block(pa.table(columns).select(schema.names), by_row(stretch.bad_lines, len(stretch)))
 
 
-def _parse_uniform(block: bytes) -> pa.Table:
-    if re.match(rb"\s*null", block) or re.search(
-        rb"\n[ \t\r]*null", block
-    ):  # Arrow makes a row of it, or crashes
-        raise pa.ArrowInvalid
-    options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
-    table = pyarrow.json.read_json(pa.py_buffer(block), options)
-    if dated := [(field.name, pa.string()) for field in table.schema if pa.types.is_timestamp(field.type)]:
-        # Arrow turns text into times and drops its offset. Text is read alike in every format, later on.
-        parsing = pyarrow.json.ParseOptions(explicit_schema=pa.schema(dated))
-        table = pyarrow.json.read_json(pa.py_buffer(block), options, parsing).select(table.column_names)
-    table.validate(full=True)
-    return table
+def _blocks(
+    span: Span, is_document: bool, parse: Callable[[bytes], pa.Table | None]
+) -> Iterator[tuple[int, Iterator[pa.Table | _Records]]]:
+    """The offset and the stretches of each block."""
+
+    def stretches(offset: int, block: bytes, sizes: tuple[int, ...]) -> Iterator[pa.Table | _Records]:
+        for text in _cut(block, sizes[0]):
+            if (table := parse(text)) is not None:
+                yield table
+            elif sizes[1:]:
+                yield from stretches(offset, text, sizes[1:])
+            else:
+                yield _records(span.file, offset, text)
+            offset += len(text)
+
+    if is_document:
+        yield 0, iter([_document(span)])
+    else:
+        yield from ((offset, stretches(offset, block, STRETCH_BYTES)) for offset, block in span.blocks())
 
 
-def _records(span: Span, offset: int, block: bytes) -> Iterator[dict[str, Any]]:
-    for line in block.splitlines(keepends=True):
-        if line.removeprefix(codecs.BOM_UTF8).strip():
-            yield _loads(span, offset, line.rstrip(), dict)
-        offset += len(line)
+def _cut(text: bytes, size: int) -> Iterator[bytes]:
+    start = 0
+    while start < len(text):
+        end = text.find(b"\n", start + size) + 1 or len(text)
+        yield text[start:end]
+        start = end
 
 
-def _loads(span: Span, offset: int, text: bytes, kind: type) -> Any:
+def _parse(text: bytes, schema: pa.Schema, other_keys: str) -> pa.Table | None:
+    """None unless each line is one object that fits the schema."""
+    text = text.lstrip()
+    rows = text.count(b"\n{") + 1
+    # Arrow may crash on text that starts with null.
+    if not text.startswith(b"{") or rows * len(leaves(pa.struct(schema))) > _MOST_STRETCH_CELLS:
+        return None
     try:
-        value = json.loads(text)
+        table = pyarrow.json.read_json(
+            pa.py_buffer(text),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
+            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior=other_keys),
+        )
+        table.validate(full=True)  # older versions garble lists of nulls
+    except pa.ArrowException:
+        return None
+    return table if len(table) == rows and is_utf8(text) else None
+
+
+def _records(file: File, offset: int, text: bytes) -> _Records:
+    rows: list[dict[str, Any]] = []
+    bad_lines = {}
+    for line in text.splitlines(keepends=True):
+        if filled := line.removeprefix(codecs.BOM_UTF8).strip():
+            try:
+                row, cause = _loads(filled), "holds something other than a JSON object"
+            except UnicodeError:
+                row, cause = None, undecodable(file)
+            except (ValueError, RecursionError):
+                row, cause = None, "is not whole, valid JSON"
+            if not isinstance(row, dict):
+                row, bad_lines[len(rows)] = {}, BadLine(file, offset, cause)
+            rows.append(row)
+        offset += len(line)
+    return _Records(rows, bad_lines, len(text))
+
+
+def _document(span: Span) -> _Records:
+    """One array of objects, or objects that are printed over several lines each."""
+    text = _text(span)
+    if not is_utf8(text):
+        raise span.file.error(f"it {undecodable(span.file)}.")
+    if not text.lstrip().startswith(b"["):
+        text = b"[%b]" % _BETWEEN_OBJECTS.sub(lambda gap: b"}," + gap[0][1:], text)
+    try:
+        rows = _loads(text)
     except json.JSONDecodeError as error:
-        position = len(error.doc[: error.pos].encode())
-        raise span.error(
-            offset + position, f"is not whole, valid JSON ({error.msg}, column {error.colno})."
-        ) from None
-    if not all(isinstance(record, dict) for record in (value if kind is list else [value])):
-        raise span.error(offset, "holds something other than a JSON object, where a row should be.")
+        raise span.file.error(f"line {error.lineno:,} is not whole, valid JSON ({error.msg}).") from None
+    if not all(isinstance(row, dict) for row in rows):
+        raise span.file.error("its array holds something other than JSON objects.")
+    return _Records(rows, {}, len(text))
+
+
+def _text(span: Span) -> bytes:
+    return b"".join(block for _, block in span.blocks()).removeprefix(codecs.BOM_UTF8)
+
+
+def _loads(data: bytes) -> Any:
+    text = data.decode()
+    value = json.loads(text)
+    if "\\ud" in text or "\\uD" in text:  # half an emoji is valid JSON, but no UTF-8
+        return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
     return value
-
-
-def _from_records(records: list[dict[str, Any]]) -> pa.Table:
-    columns = {}
-    for name in dict.fromkeys(name for record in records for name in record):
-        cells = [record.get(name) for record in records]
-        try:
-            columns[name] = pa.array(cells)
-        except (pa.ArrowException, OverflowError, UnicodeError):
-            columns[name] = as_text(cells)
-    return pa.table(columns) if columns else pa.table({"": pa.nulls(len(records))}).select([])

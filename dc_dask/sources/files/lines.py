@@ -14,7 +14,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import pyarrow as pa
 
@@ -24,6 +24,10 @@ BLOCK_BYTES = 2**24
 HEAD_BYTES = 2**17
 LOOKAHEAD_BYTES = 2**20
 LARGEST_UNCUT_BYTES = 2**27
+
+# An undecodable byte becomes a lone surrogate, and so invalid UTF-8, which spoils its own line and no other.
+_SPOIL_LINE = "dc-dask-spoil-line"
+codecs.register_error(_SPOIL_LINE, lambda error: ("\udc80", cast(UnicodeDecodeError, error).end))
 
 RowStart = Callable[[bytes], int]
 """Given text from the start of a line, where the first row starts: past 0 if a cell has line breaks."""
@@ -52,30 +56,8 @@ class Span:
         return [replace(self, size=self.size // count, start=start, stop=stop) for start, stop in bounds]
 
     def blocks(self, row_start: RowStart | None = None) -> Iterator[tuple[int, bytes]]:
-        """Blocks of valid UTF-8, each with its offset."""
-        with _open_text(self.file) as (stream, _):
-            for offset, block in self._blocks(stream, row_start):
-                self.decode(offset, block)
-                yield offset, block
+        """Blocks of whole rows, each with its offset. Lines that can't be decoded are not valid UTF-8."""
 
-    def decode(self, offset: int, block: bytes) -> None:
-        try:
-            if not block.isascii():
-                block.decode()
-        except UnicodeDecodeError as error:
-            cause = f"is not UTF-8 (byte 0x{block[error.start]:02x}). Save the file as UTF-8."
-            raise self.error(offset + error.start, cause) from None
-
-    def error(self, offset: int, cause: str) -> ValueError:
-        """An error about the line that holds this offset."""
-        line = 1
-        with _open_text(self.file) as (stream, _):
-            while offset > 0 and (text := stream.read(min(offset, BLOCK_BYTES))):
-                line += text.count(b"\n") or text.count(b"\r")
-                offset -= len(text)
-        return self.file.error(f"line {line:,} {cause}")
-
-    def _blocks(self, stream: IO[bytes], row_start: RowStart | None) -> Iterator[tuple[int, bytes]]:
         def rest_of_row() -> tuple[bytes, bytes]:
             line = stream.readline()
             ahead = stream.read(LOOKAHEAD_BYTES) if row_start else b""
@@ -86,17 +68,37 @@ class Span:
             stream.seek(offset)
             return offset + len(rest_of_row()[0])
 
-        if self.start or self.stop:
-            start = boundary(self.start) if self.start else 0
-            length = -1 if self.stop is None else max(0, boundary(self.stop) - start)
-            stream.seek(start)
-            yield start, stream.read(length)
-            return
-        offset, ahead = 0, b""
-        while block := ahead + stream.read(BLOCK_BYTES):
-            rest, ahead = rest_of_row()
-            yield offset, block + rest
-            offset += len(block) + len(rest)
+        with _open_text(self.file) as (stream, _):
+            if self.start or self.stop:
+                start = boundary(self.start) if self.start else 0
+                length = -1 if self.stop is None else max(0, boundary(self.stop) - start)
+                stream.seek(start)
+                yield start, stream.read(length)
+                return
+            offset, ahead = 0, b""
+            while block := ahead + stream.read(BLOCK_BYTES):
+                rest, ahead = rest_of_row()
+                yield offset, block + rest
+                offset += len(block) + len(rest)
+
+
+def is_utf8(text: bytes) -> bool:
+    try:
+        return text.isascii() or bool(text.decode())
+    except UnicodeDecodeError:
+        return False
+
+
+def line_number(file: File, offset: int) -> int:
+    """Reads the file up to that offset."""
+    line = 1
+    with _open_text(file) as (stream, _):
+        while offset > 0:
+            if not (text := stream.read(min(offset, BLOCK_BYTES))):
+                raise EOFError
+            line += text.count(b"\n") or text.count(b"\r")
+            offset -= len(text)
+    return line
 
 
 def open_span(file: File) -> tuple[Span, bytes]:
@@ -107,7 +109,7 @@ def open_span(file: File) -> tuple[Span, bytes]:
         size = file.size if file.size is not None else 2 * LARGEST_UNCUT_BYTES
         if len(head) < HEAD_BYTES:
             size = len(head)
-        elif stream is not raw:
+        elif split_suffixes(file.path)[1]:
             # Codecs read ahead, so the ratio seen this early is a low guess.
             size = int(size * max(6, len(head) / max(1, raw.tell())))
         return Span(file, size, can_seek=stream is raw and not file.is_web), head
@@ -121,11 +123,20 @@ def _open_text(file: File) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         stream = raw = io.BufferedReader(opened)
         if suffix := split_suffixes(file.path)[1]:
             stream = io.BufferedReader(stack.enter_context(_DECOMPRESSORS[suffix](raw)))
-        if stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):  # Excel's "Unicode text"
-            stream = io.BufferedReader(
-                pa.transcoding_input_stream(pa.PythonFile(stream, "r"), "utf-16", "utf-8")
-            )
+        is_marked = stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # Excel's "Unicode text"
+        encoding = codecs.lookup(file.encoding or ("utf-16" if is_marked else "utf-8")).name
+        if encoding not in ("utf-8", "utf-8-sig"):
+            stream = io.BufferedReader(_as_utf8(stream, encoding))
         yield stream, raw
+
+
+def _as_utf8(stream: IO[bytes], encoding: str) -> Any:
+    decoder = codecs.getincrementaldecoder(encoding)(_SPOIL_LINE)
+
+    def recode(data: pa.Buffer) -> bytes:
+        return decoder.decode(data.to_pybytes(), final=not data.size).encode(errors="surrogatepass")
+
+    return pa.TransformInputStream(pa.PythonFile(stream, "r"), recode)
 
 
 def _only_member(stream: IO[bytes]) -> IO[bytes]:

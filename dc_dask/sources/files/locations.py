@@ -32,16 +32,21 @@ _WHOLE_DOWNLOAD_BYTES = 2**26
 logger = logging.getLogger("dc_dask")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class File:
-    """`partitions` holds the key=value folders on its path; `outer` names those at or above the source."""
+    """`partitions` holds the key=value folders on its path; `outer` names those at or above the source.
 
-    filesystem: Any = field(repr=False)
-    path: str = field(repr=False)
+    `encoding` and `pandas_blanks` are the options of `open_source`.
+    """
+
     name: str
-    size: int | None
-    partitions: dict[str, str | None] = field(default_factory=dict)
-    outer: frozenset[str] = frozenset()
+    path: str = field(repr=False)
+    filesystem: Any = field(repr=False, compare=False)
+    size: int | None = field(compare=False)
+    partitions: dict[str, str | None] = field(compare=False)
+    outer: frozenset[str] = field(compare=False)
+    encoding: str | None = field(default=None, compare=False)
+    pandas_blanks: bool = field(default=False, compare=False)
 
     @property
     def is_web(self) -> bool:
@@ -111,7 +116,7 @@ def find_files(sources: Sequence[Location]) -> list[File]:
     files = []
     for url, (filesystem, path, info) in found.items():
         folders = [] if _is_web(path) else path.split("/")[:-1]
-        files.append(File(filesystem, path, redact(url), info.get("size"), _partitions(folders), outer))
+        files.append(File(redact(url), path, filesystem, info.get("size"), _partitions(folders), outer))
         if isinstance(info.get("mode"), int) and stat.S_ISFIFO(info["mode"]):
             raise files[-1].error("it is a pipe, which can be read only once. Save its rows to a file first.")
     return files

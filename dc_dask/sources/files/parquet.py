@@ -15,7 +15,8 @@ import pyarrow.parquet as pq
 
 from dc_dask.sources import arrow
 from dc_dask.sources.files.locations import File
-from dc_dask.sources.files.pieces import Piece, no_rows, runs
+from dc_dask.sources.files.pieces import Block, Piece, no_rows, runs
+from dc_dask.sources.files.schemas import LARGEST_SHORT_INTEGER
 
 MAGIC = b"PAR1"
 LARGEST_GROUP_BYTES = 192 * 2**20
@@ -56,8 +57,9 @@ def parquet_pieces(file: File, most: int) -> list[Piece]:
     if len({field.name for field in fields}) < len(fields):
         raise file.error("two of its columns have the same name.")
     index = _named_range_index(stored)
-    schema = pa.schema([*([(index["name"], pa.int64())] if index else []), *fields])
+    schema = pa.schema([*([(index["name"], pa.int64())] if index else []), *fields], stored.metadata)
     groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+    piece = partial(Piece, file, schema, long_columns=_long_columns(reader, groups))
     pieces, first_row = [], 0
     for run in runs([_decoded_size(group) for group in groups], arrow.PIECE_BYTES):
         rows = sum(groups[number].num_rows for number in run)
@@ -65,16 +67,16 @@ def parquet_pieces(file: File, most: int) -> list[Piece]:
         read = partial(_read, file, index, list(run), first_row)
         slices = math.ceil(size / most)
         if slices <= 1:
-            pieces.append(Piece(file, schema, size, partial(read, range(rows), None)))
+            pieces.append(piece(size, partial(read, range(rows), None)))
         elif slices <= MOST_SLICES:
             step = math.ceil(rows / slices)
             spans = [range(start, min(rows, start + step)) for start in range(0, rows, step)]
-            pieces += [Piece(file, schema, size // slices, partial(read, span, step)) for span in spans]
+            pieces += [piece(size // slices, partial(read, span, step)) for span in spans]
         else:
             step = math.ceil(rows * arrow.PIECE_BYTES / size)
-            pieces.append(Piece(file, schema, size, partial(read, range(rows), step), sequential=True))
+            pieces.append(piece(size, partial(read, range(rows), step), sequential=True))
         first_row += rows
-    return pieces or [Piece(file, schema, 0, no_rows)]
+    return pieces or [piece(0, no_rows)]
 
 
 def _reader(stream: Any, **options: Any) -> pq.ParquetFile:
@@ -84,6 +86,26 @@ def _reader(stream: Any, **options: Any) -> pq.ParquetFile:
 
 def _decoded_size(group: pq.RowGroupMetaData) -> int:
     return max(group.total_byte_size, 8 * group.num_rows * group.num_columns)
+
+
+def _long_columns(reader: pq.ParquetFile, groups: list[pq.RowGroupMetaData]) -> frozenset[str]:
+    """Those that may hold integers that a float would round, by their statistics or the lack of any."""
+
+    def is_long(position: int) -> bool:
+        column = reader.schema.column(position)
+        if column.logical_type.type == "DECIMAL":
+            return column.scale == 0 and 10**column.precision > LARGEST_SHORT_INTEGER
+        if column.physical_type != "INT64" or column.logical_type.type not in ("NONE", "INT"):
+            return False
+        return not all(_are_short(group.column(position).statistics) for group in groups)
+
+    return frozenset(path[0] for position, path in enumerate(reader.reader.column_paths) if is_long(position))
+
+
+def _are_short(statistics: pq.Statistics | None) -> bool:
+    if statistics is None or not statistics.has_min_max:
+        return statistics is not None and statistics.num_values == 0
+    return max(-statistics.min, statistics.max) <= LARGEST_SHORT_INTEGER
 
 
 def _named_range_index(schema: pa.Schema) -> dict[str, Any] | None:
@@ -102,7 +124,7 @@ def _read(
     rows: range,
     step: int | None,
     names: list[str],
-) -> Iterator[pa.Table]:
+) -> Iterator[Block]:
     """The given rows of the row groups, decoded `step` rows at a time or else all at once."""
     stored = [name for name in names if not index or name != index["name"]]
     is_local = "local" in file.filesystem.protocol
@@ -124,7 +146,7 @@ def _read(
                 table = table.append_column(index["name"], [index["start"] + index["step"] * positions])
             if end > rows.start:
                 skipped = max(0, rows.start - start)
-                yield table.slice(skipped, min(end, rows.stop) - start - skipped).select(names)
+                yield Block(table.slice(skipped, min(end, rows.stop) - start - skipped).select(names))
             if end >= rows.stop:
                 return
             del table  # before the next is decoded

@@ -3,29 +3,52 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from dc_dask.sources.files.locations import File
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows. If any stand for lines that could not be read, `bad_lines` has a `BadLine` or None a row."""
+
+    table: pa.Table
+    bad_lines: NDArray[np.object_] | None = None
 
 
 @dataclass(frozen=True)
 class Piece:
     """Rows of one file that can be read by themselves, on any worker.
 
-    `read(names)` gives those columns of `schema`, in one or more tables. `size` estimates the bytes
+    `read(names)` gives those columns of `schema`, in one or more blocks. `size` estimates the bytes
     that all its columns take in memory. A `sequential` piece is too large to hold, and can't be cut.
+    `long_columns` may hold integers that a float would round. `has_header` is for column names that are
+    only taken to be such, since they come first.
     """
 
     file: File
     schema: pa.Schema
     size: int
-    read: Callable[[list[str]], Iterable[pa.Table]]
+    read: Callable[[list[str]], Iterable[Block]]
     sequential: bool = False
-    decimal_comma: bool = False
+    long_columns: frozenset[str] = frozenset()
+    has_header: bool = False
 
 
-def no_rows(names: list[str]) -> list[pa.Table]:
+def no_rows(names: list[str]) -> list[Block]:
     return []
+
+
+def joined(blocks: Sequence[Block]) -> Block:
+    table = pa.concat_tables(block.table for block in blocks)
+    if all(block.bad_lines is None for block in blocks):
+        return Block(table)
+    each = [
+        np.full(len(block.table), None) if block.bad_lines is None else block.bad_lines for block in blocks
+    ]
+    return Block(table, np.concatenate(each))
 
 
 def runs(sizes: Sequence[int], most: int) -> Iterator[range]:

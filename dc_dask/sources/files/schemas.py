@@ -5,20 +5,39 @@ one column of unrelated types, which becomes text here.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
+
+TEXT = pa.large_string()
+LARGEST_SHORT_INTEGER = 2**53  # floats hold every integer up to this one
 
 
-def unite(schemas: Iterable[pa.Schema]) -> pa.Schema:
+def unite(schemas: Iterable[pa.Schema], long_columns: Collection[str]) -> pa.Schema:
     """Every column of any schema, in the order first seen, with a type that holds all its values."""
     kinds: dict[str, list[pa.DataType]] = {}
     for schema in schemas:
         for name, kind in zip(schema.names, schema.types, strict=True):
             if kind not in kinds.setdefault(name, []):
                 kinds[name].append(kind)
-    return pa.schema([(name, _common_type(seen)) for name, seen in kinds.items()])
+    return pa.schema([(name, _common_type(seen, name in long_columns)) for name, seen in kinds.items()])
+
+
+def promoted(kinds: list[pa.DataType], is_long: bool) -> pa.DataType:
+    """Arrow's common type, or else text. The numbers of a long column never become floats."""
+    has_floats = any(pa.types.is_floating(leaf) for kind in kinds for leaf in leaves(kind))
+    options = "default" if is_long and has_floats else "permissive"
+    try:
+        return pa.unify_schemas([pa.schema({"": kind}) for kind in kinds], promote_options=options).types[0]
+    except pa.ArrowException:
+        return TEXT
+
+
+def leaves(kind: pa.DataType) -> list[pa.DataType]:
+    """The types at the bottom of a nested one."""
+    return [leaf for index in range(kind.num_fields) for leaf in leaves(kind.field(index).type)] or [kind]
 
 
 def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
@@ -32,24 +51,21 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
 
 
 def as_text(cells: Iterable[Any]) -> pa.Array:
-    """Text stays as it is, and anything else is written as JSON."""
+    """Text stays as it is, NaN is null, and anything else is written as JSON."""
+    encode = json.JSONEncoder(default=str).encode
     texts = (
-        cell if cell is None or isinstance(cell, str) else json.dumps(cell, default=str) for cell in cells
+        cell if cell is None or isinstance(cell, str) or cell != cell else encode(cell) for cell in cells
     )
-    return pa.array([text and text.encode(errors="replace") for text in texts], pa.large_string())
+    return pa.array(list(texts), TEXT, from_pandas=True)
 
 
-def _common_type(seen: list[pa.DataType]) -> pa.DataType:
+def _common_type(seen: list[pa.DataType], is_long: bool) -> pa.DataType:
     kinds = [kind for kind in seen if not pa.types.is_null(kind)] or seen
     if len(kinds) == 1:
         return kinds[0]
-    try:
-        schemas = [pa.schema({"": _widened(kind, kinds)}) for kind in kinds]
-        merged = pa.unify_schemas(schemas, promote_options="permissive").types[0]
-    except pa.ArrowException:
-        return pa.large_string()
+    merged = promoted([_widened(kind, kinds) for kind in kinds], is_long)
     # Not every version of Arrow can cast one struct to another.
-    return pa.large_string() if pa.types.is_nested(getattr(merged, "value_type", merged)) else merged
+    return TEXT if pa.types.is_nested(getattr(merged, "value_type", merged)) else merged
 
 
 def _widened(kind: pa.DataType, kinds: list[pa.DataType]) -> pa.DataType:
@@ -69,9 +85,16 @@ def _cast(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | pa.Ar
         return column
     if column.null_count == len(column):
         return pa.nulls(len(column), kind)
-    if kind == pa.large_string() and (pa.types.is_nested(column.type) or pa.types.is_duration(column.type)):
+    if kind != TEXT:
+        if pa.types.is_boolean(column.type):  # Arrow can't make decimals of them
+            column = column.cast(pa.int8())
+        return column.cast(kind, safe=False)  # which only cuts nanoseconds among coarser times
+    if pa.types.is_nested(column.type) or pa.types.is_duration(column.type):
         return as_text(
             cell if isinstance(cell, list | dict | None) else str(cell) for cell in column.to_pylist()
         )
-    # Unsafe only in rounding: integers beyond 2⁵³ among floats, and nanoseconds among coarser times.
-    return column.cast(kind, safe=kind == pa.large_string())
+    if pa.types.is_floating(column.type):  # a code that became a float is spelled as the integer is
+        is_whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**63))
+        texts = pc.if_else(is_whole, column.cast(pa.int64(), safe=False).cast(TEXT), column.cast(TEXT))
+        return pc.if_else(pc.is_nan(column), None, texts)
+    return column.cast(TEXT)

@@ -4,26 +4,26 @@
 drops a column that comes later or in another case.
 """
 
-import itertools
 import threading
 import uuid
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import dask
 import pandas as pd
 import pyarrow as pa
-from dask.task_spec import List, Task
+from dask.task_spec import Task
 
 from dc_dask.execution.graph import Graph, pack
 from dc_dask.sources import arrow
 from dc_dask.sources.files import parquet
 from dc_dask.sources.files.csv_rows import csv_pieces
-from dc_dask.sources.files.jsonl import json_piece, json_spans, looks_like_json
-from dc_dask.sources.files.lines import Span, open_span
+from dc_dask.sources.files.json_types import limit_keys
+from dc_dask.sources.files.jsonl import json_surveys, looks_like_json
+from dc_dask.sources.files.lines import open_span
 from dc_dask.sources.files.locations import (
     FORMATS,
     File,
@@ -33,11 +33,11 @@ from dc_dask.sources.files.locations import (
     naming,
     split_suffixes,
 )
-from dc_dask.sources.files.pieces import Piece, runs
-from dc_dask.sources.files.schemas import conform, unite
+from dc_dask.sources.files.pieces import Block, Piece, joined, runs
+from dc_dask.sources.files.schemas import TEXT, conform, unite
 from dc_dask.sources.frames import PandasSource
 from dc_dask.sources.names import match_columns
-from dc_dask.sources.source import Part, Source
+from dc_dask.sources.source import BAD_LINE, Part, Source, Stream
 
 _OPENING_THREADS = 8
 _CONFIGURING = threading.Lock()  # Dask's settings are global, and overlapping changes would never be undone
@@ -53,72 +53,18 @@ class _Part:
     names: dict[str, str]
     constants: dict[str, str | None]
 
-    def read(self, schema: pa.Schema) -> Iterator[pa.Table]:
+    def read(self, schema: pa.Schema) -> Iterator[Block]:
         wanted = [name for name in schema.names if name in self.names]
         # A column is read even if none is wanted, to count the rows.
         stored = [self.names[name] for name in wanted] or self.piece.schema.names[:1]
         with naming(self.piece.file.name):
-            for table in self.piece.read(stored):
-                table = table.rename_columns(wanted) if wanted else table.select([])
+            for block in self.piece.read(stored):
+                table = block.table.rename_columns(wanted) if wanted else block.table.select([])
                 for name in self.constants.keys() & set(schema.names):
-                    value = pa.scalar(self.constants[name], pa.large_string())
-                    table = table.append_column(name, pa.repeat(value, len(table)))
-                yield conform(table, schema)
-
-
-def open_files(sources: Sequence[Location], wanted: Iterable[Hashable] = ()) -> Source:
-    parts, schema = _align(_cut(find_files(sources)), list(wanted))
-    return FileSource(list(_group(parts)), schema) if schema.names else PandasSource(pd.DataFrame())
-
-
-class FileSource(Source):
-    def __init__(self, groups: list[list[_Part]], schema: pa.Schema) -> None:
-        self._groups, self._schema = groups, schema
-        self.columns = schema.names
-
-    @property
-    def spreads(self) -> bool:
-        return len(self._groups) > 1 and not self._sequential
-
-    def blocks(self, columns: list[Hashable]) -> Iterator[pd.DataFrame]:
-        return _read_in_order(self._schema, self._groups, columns)
-
-    def parts(self, graph: Graph, columns: list[Hashable]) -> list[Part]:
-        if self._sequential:  # its blocks must be used up one by one, within a single task
-            return [Task(None, self.blocks, columns)]
-        return [
-            List(graph.task("read-files", _read_group, _Group(group, self._schema), columns))
-            for group in self._groups
-        ]
-
-    def table(self) -> Any:
-        """A Dask frame; or a `Stream` if the table is small, or has a large piece that can't be cut."""
-        if not self.spreads:
-            return super().table()
-        import dask.dataframe as dd
-        from dask.dataframe.utils import clear_known_categories
-
-        meta = clear_known_categories(_read_group(_Group([], self._schema)))
-        with _CONFIGURING, dask.config.set({"dataframe.convert-string": False}):
-            return dd.from_map(
-                _read_group,
-                [_Group(group, self._schema) for group in self._groups],
-                meta=meta,
-                enforce_metadata=False,
-                label="read-files",
-            )
-
-    @property
-    def _sequential(self) -> bool:
-        return any(group[0].piece.sequential for group in self._groups)
-
-
-def _group(parts: list[_Part]) -> Iterator[list[_Part]]:
-    """Neighbours that fit in one frame together, and write their numbers alike."""
-    for _, neighbours in itertools.groupby(parts, lambda part: part.piece.decimal_comma):
-        alike = list(neighbours)
-        for run in runs([part.piece.size + _FILE_OVERHEAD_BYTES for part in alike], arrow.PIECE_BYTES):
-            yield alike[run.start : run.stop]
+                    table = table.append_column(
+                        name, pa.repeat(pa.scalar(self.constants[name], TEXT), len(table))
+                    )
+                yield Block(conform(table, schema), block.bad_lines)
 
 
 class _Group:
@@ -132,56 +78,112 @@ class _Group:
         # Never by path: a cluster would serve a rewritten file's rows from its memory of the old one.
         return self._token
 
-
-def _read_group(group: _Group, columns: Sequence[str] | None = None) -> pd.DataFrame:
-    schema = _selected(group.schema, group.schema.names if columns is None else columns)
-    tables = [table for part in group.parts for table in part.read(schema)]
-    return _frame(pa.concat_tables(tables) if tables else schema.empty_table(), group.parts)
-
-
-def _read_in_order(
-    schema: pa.Schema, groups: list[list[_Part]], columns: list[Any]
-) -> Iterator[pd.DataFrame]:
-    for parts in groups:
-        if parts[0].piece.sequential:  # too large to share a group
-            yield from (_frame(table, parts) for table in parts[0].read(_selected(schema, columns)))
-        else:
-            yield _read_group(_Group(parts, schema), columns)
+    def frames(self, columns: Sequence[Hashable]) -> Iterator[pd.DataFrame]:
+        """One frame, unless the group is a sequential piece."""
+        schema = pa.schema([self.schema.field(name) for name in columns])
+        blocks: Iterable[Block] = (block for part in self.parts for block in part.read(schema))
+        if not any(part.piece.sequential for part in self.parts):
+            blocks = [joined(list(blocks) or [Block(schema.empty_table())])]
+        for block in blocks:
+            frame = arrow.to_frame(block.table)
+            if block.bad_lines is not None:
+                frame = pd.concat([frame, pd.Series(block.bad_lines, name=BAD_LINE, dtype=object)], axis=1)
+            yield frame
 
 
-def _selected(schema: pa.Schema, names: Sequence[str]) -> pa.Schema:
-    return pa.schema([schema.field(name) for name in names])
+def open_files(
+    sources: Sequence[Location], wanted: Iterable[Hashable], encoding: str | None, pandas_blanks: bool
+) -> Source:
+    pieces = _cut(
+        [replace(file, encoding=encoding, pandas_blanks=pandas_blanks) for file in find_files(sources)]
+    )
+    parts, schema = _align(pieces, list(wanted))
+    if not schema.names:
+        for piece in pieces:
+            for block in piece.read([]):
+                if block.bad_lines is not None:
+                    raise next(filter(None, block.bad_lines)).error()
+        return PandasSource(pd.DataFrame())
+    return FileSource(parts, schema)
 
 
-def _frame(table: pa.Table, parts: list[_Part]) -> pd.DataFrame:
-    frame = arrow.to_frame(table)
-    if parts and parts[0].piece.decimal_comma:
-        frame.attrs["decimal"] = ","
-    return frame
+class FileSource(Source):
+    """`schema` has the first file's metadata. `folder_columns` come from key=value folders, and
+    `outer_columns` are those of them that are here only because they were wanted.
+    """
+
+    def __init__(self, parts: list[_Part], schema: pa.Schema) -> None:
+        sizes = [part.piece.size + _FILE_OVERHEAD_BYTES for part in parts]
+        self._groups = [_Group(parts[run.start : run.stop], schema) for run in runs(sizes, arrow.PIECE_BYTES)]
+        self._sequential = any(part.piece.sequential for part in parts)
+        self.columns = schema.names
+        self.schema = schema.with_metadata(parts[0].piece.schema.metadata or {})
+        self.folder_columns = {name for part in parts for name in part.constants}
+        self.outer_columns = self.folder_columns & parts[0].piece.file.outer
+
+    @property
+    def spreads(self) -> bool:
+        return len(self._groups) > 1 and not self._sequential
+
+    def blocks(self, columns: list[Hashable]) -> Iterator[pd.DataFrame]:
+        return (frame for group in self._groups for frame in group.frames(columns))
+
+    def parts(self, graph: Graph, columns: list[Hashable]) -> list[Part]:
+        if self._sequential:  # its blocks must be used up one by one, within a single task
+            return [Task(None, self.blocks, columns)]
+        return [graph.task("read-files", _read_frames, group, columns) for group in self._groups]
+
+    def table(self) -> Any:
+        """A Dask frame; or a `Stream` if the table is small, or has a large piece that can't be cut.
+
+        Either has just the table's columns, so a bad line is a row of nulls.
+        """
+        if not self.spreads:
+            return Stream(self.columns, self._unmarked_blocks)
+        import dask.dataframe as dd
+        from dask.dataframe.utils import clear_known_categories
+
+        meta = clear_known_categories(arrow.to_frame(self._groups[0].schema.empty_table()))
+        with _CONFIGURING, dask.config.set({"dataframe.convert-string": False}):
+            return dd.from_map(
+                _read_partition, self._groups, meta=meta, enforce_metadata=False, label="read-files"
+            )
+
+    def _unmarked_blocks(self, columns: list[Hashable]) -> Iterator[pd.DataFrame]:
+        return map(_unmarked, self.blocks(columns))
+
+
+def _read_frames(group: _Group, columns: list[Hashable]) -> list[pd.DataFrame]:
+    return list(group.frames(columns))
+
+
+def _read_partition(group: _Group, columns: Sequence[str] | None = None) -> pd.DataFrame:
+    (frame,) = group.frames(group.schema.names if columns is None else columns)
+    return _unmarked(frame)
+
+
+def _unmarked(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.drop(columns=BAD_LINE) if BAD_LINE in frame else frame
 
 
 def _cut(files: list[File]) -> list[Piece]:
-    cut_file = partial(_cut_file, {}, parquet.largest_piece())
+    cut_file = partial(_cut_file, parquet.largest_piece())
     with ThreadPoolExecutor(_OPENING_THREADS) as pool:
         found = [item for items in (pool.map if files[1:] else map)(cut_file, files) for item in items]
-    graph = Graph()
-    surveys = [graph.task("find-columns", item) for item in found if not isinstance(item, Piece)]
-    if len(surveys) > 1:
-        surveyed = iter(graph.compute(graph.task("gather", pack, *surveys)))
-        return [item if isinstance(item, Piece) else next(surveyed) for item in found]
-    return [item if isinstance(item, Piece) else item() for item in found]
+    surveyed = iter(_survey_json([item for item in found if not isinstance(item, Piece)]))
+    return [item if isinstance(item, Piece) else next(surveyed) for item in found]
 
 
-def _cut_file(separators: dict[bytes, str], most: int, file: File) -> list[Piece | Callable[[], Piece]]:
+def _cut_file(most: int, file: File) -> Sequence[Piece | Callable[[], Piece]]:
     """The file's pieces. Those of JSON Lines take a full read to describe, which is left to the scheduler."""
     declared = FORMATS.get(split_suffixes(file.path)[0])
     with naming(file.name):
         if declared == "Parquet" or (declared is None and _starts_with(file, parquet.MAGIC)):
-            return [*parquet.parquet_pieces(file, most)]
+            return parquet.parquet_pieces(file, most)
         span, head = open_span(file)
         if declared == "JSON Lines" or (declared is None and looks_like_json(head)):
-            return [partial(_survey_json, *part) for part in json_spans(span, head)]
-        return [*csv_pieces(span, head, separators)]
+            return json_surveys(span, head)
+        return csv_pieces(span, head)
 
 
 def _starts_with(file: File, magic: bytes) -> bool:
@@ -189,42 +191,51 @@ def _starts_with(file: File, magic: bytes) -> bool:
         return stream.read(len(magic)) == magic
 
 
-def _survey_json(span: Span, is_array: bool) -> Piece:
-    with naming(span.file.name):
-        return json_piece(span, is_array)
+def _survey_json(surveys: list[Callable[[], Piece]]) -> Sequence[Piece]:
+    if len(surveys) <= 1:
+        return [survey() for survey in surveys]
+    graph = Graph()
+    pieces = graph.compute(
+        graph.task("gather", pack, *(graph.task("find-columns", each) for each in surveys))
+    )
+    keys = {name for piece in pieces for name in piece.schema.names}
+    limit_keys(pieces[-1].file, len(keys), max(len(piece.schema) for piece in pieces))
+    return pieces
 
 
 def _align(pieces: list[Piece], wanted: list[Hashable]) -> tuple[list[_Part], pa.Schema]:
     """Match columns across files by name, whatever their order, case and spacing."""
     columns: dict[str, None] = {}
-    parts, schemas = [], []
+    parts: list[_Part] = []
+    schemas = []
     known: dict[Any, tuple[dict[str, str], dict[str, str]]] = {}
     for piece in pieces:
-        file = piece.file
-        layout = (tuple(piece.schema.names), tuple(piece.schema.types), tuple(file.partitions))
+        file, stored = piece.file, piece.schema.names
+        layout = (tuple(stored), tuple(piece.schema.types), tuple(file.partitions))
         if layout not in known:
             # A file's own column wins over a folder of the same name.
             hidden = file.outer - set(match_columns(wanted, file.outer).values())
-            hidden |= set(match_columns(file.partitions, piece.schema.names))
+            hidden |= set(match_columns(file.partitions, stored))
             keys = [key for key in file.partitions if key not in hidden]
-            own = [*piece.schema.names, *keys]
-            renamed = {str(mine): name for name, mine in match_columns(columns, own).items()}
-            names = [renamed.get(mine, mine) for mine in own]
-            columns |= dict.fromkeys(names)
-            schemas.append(
-                pa.schema(zip(names, [*piece.schema.types, *[pa.large_string()] * len(keys)], strict=True))
-            )
-            stored = len(piece.schema)
-            known[layout] = (
-                dict(zip(names[:stored], own[:stored], strict=True)),
-                dict(zip(names[stored:], keys, strict=True)),
-            )
-        stored_names, folder_names = known[layout]
-        parts.append(
-            _Part(piece, stored_names, {name: file.partitions[key] for name, key in folder_names.items()})
-        )
+            renamed = {str(own): name for name, own in match_columns(columns, [*stored, *keys]).items()}
+            names, folders = ({renamed.get(own, own): own for own in each} for each in (stored, keys))
+            if piece.has_header and columns.keys().isdisjoint(names) and any(part.names for part in parts):
+                raise file.error(
+                    "it shares no column name with the files before it. Each file needs a header line."
+                )
+            columns |= dict.fromkeys([*names, *folders])
+            schemas += [
+                pa.schema(zip(names, piece.schema.types, strict=True)),
+                pa.schema(dict.fromkeys(folders, TEXT)),
+            ]
+            known[layout] = names, folders
+        names, folders = known[layout]
+        parts.append(_Part(piece, names, {name: file.partitions[key] for name, key in folders.items()}))
     _report_gaps(parts, list(columns))
-    return parts, unite(schemas)
+    long_columns = {
+        name for part in parts for name, own in part.names.items() if own in part.piece.long_columns
+    }
+    return parts, unite(schemas, long_columns)
 
 
 def _report_gaps(parts: list[_Part], columns: list[str]) -> None:
