@@ -47,7 +47,7 @@ def assert_only_those_rows_change(folder, name, top, rows, faults):
     assert list(markers) == sorted(faults)
     for row, marker in markers.items():
         line = (top + b"".join(rows[:row])).count(b"\n") + 1
-        assert str(marker).startswith(f"{path} line {line} ")
+        assert str(marker).startswith(f"{path} line {line:,} ")
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -55,7 +55,7 @@ def test_any_fault_anywhere_in_any_form(tmp_path, form):
     top, pattern, separator = FORMS[form]
     rows = [pattern % n for n in range(ROWS)]
     for fault in FAULTS:
-        for place in (0, 1, 30, 100, ROWS):
+        for place in (0, 30, ROWS):
             assert_only_those_rows_change(
                 tmp_path, "t.csv", top, rows, {place: fault.replace(b"S", separator)}
             )

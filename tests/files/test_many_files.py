@@ -134,11 +134,39 @@ def test_other_files_in_a_folder_are_reported(tmp_path, caplog):
         dc_dask.open_table(tmp_path)
 
 
-def test_a_delta_table_is_not_read_as_plain_files(tmp_path):
-    save(tmp_path / "1.parquet", a=[1])
-    save(tmp_path / "_delta_log" / "0.checkpoint.parquet", a=[1])
-    with pytest.raises(ValueError, match="Delta Lake"):
-        dc_dask.open_table(tmp_path)
+@pytest.mark.parametrize(
+    ("marker", "kind"),
+    [
+        ("_delta_log/0.json", "Delta Lake"),
+        (".hoodie/hoodie.properties", "Hudi"),
+        ("metadata/00001-a.metadata.json", "Iceberg"),
+        ("metadata/v1.metadata.json.gz", "Iceberg"),
+    ],
+)
+def test_no_path_reads_the_files_of_a_lakehouse_table(tmp_path, monkeypatch, marker, kind):
+    table, links = tmp_path / "lake" / "table", tmp_path / "links"
+    part, plain = table / "data" / "day=a" / "1.parquet", tmp_path / "lake" / "plain" / "1.parquet"
+    for path in (part, plain, table / marker):
+        save(path, a=[1])
+    for name, target in {"file/1.parquet": part, "folder/day=a": part.parent}.items():
+        (links / name).parent.mkdir(parents=True)
+        (links / name).symlink_to(target)
+    monkeypatch.chdir(part.parent)
+    for source in (
+        *(table, table.parent, table / "data", part.parent, part, [plain, part], f"file://{part}"),
+        *(table / "**" / "*.parquet", tmp_path / "lake" / "*" / "data", ".", "1.parquet"),
+        *(links / "file", links / "file" / "1.parquet", links / "*" / "*.parquet"),
+        *(links / "folder", links / "folder" / "day=a", links / "folder" / "day=a" / "1.parquet"),
+    ):
+        with pytest.raises(ValueError, match=f"{kind} table.*Polars or DuckDB"):
+            dc_dask.open_table(source)
+    assert cells_of(plain.parent) == {"a": [1]}
+
+
+def test_a_folder_called_metadata_is_no_lakehouse_table(tmp_path):
+    save(tmp_path / "data" / "1.parquet", a=[1])
+    save(tmp_path / "metadata" / "notes.json", a=[1])
+    assert cells_of(tmp_path / "data") == {"a": [1]}
 
 
 @pytest.mark.parametrize("name", ["absent.csv", "*.tsv", "empty"])

@@ -17,9 +17,12 @@ from urllib.parse import unquote, urlsplit
 
 import fsspec
 
+from dc_dask.sources.files.lakehouse import refuse_tables_above, refuse_tables_below
 from dc_dask.sources.urls import redact
 
 Location = str | os.PathLike[str]
+Listing = dict[str, dict[str, Any]]
+"""What the file system says of each path."""
 
 FORMATS = {
     **dict.fromkeys([".parquet", ".parq", ".pq"], "Parquet"),
@@ -105,11 +108,13 @@ def find_files(sources: Sequence[Location]) -> list[File]:
         url = os.fspath(source)
         filesystem, path, root, matches = _match(url)
         roots.append(root.split("/"))
-        inside: dict[str, dict[str, Any]] = {}
+        inside: Listing = {}
         for match, info in matches.items():
-            inside |= _list_folder(filesystem, match, url) if info["type"] == "directory" else {match: info}
+            is_folder = info["type"] == "directory" or _is_folder_marker(filesystem, match, info)
+            inside |= _list_folder(filesystem, match, url) if is_folder else {match: info}
         if not inside:
             raise FileNotFoundError(f"{redact(url)} holds no Parquet, CSV or JSON Lines files.")
+        _refuse_lakehouse(filesystem, url, matches, inside)
         for name, info in inside.items():
             found.setdefault(_url_of(filesystem, url, path, name), (filesystem, name, info))
     outer = frozenset(_partitions([key for key in roots[0] if all(key in root for root in roots)]))
@@ -122,7 +127,21 @@ def find_files(sources: Sequence[Location]) -> list[File]:
     return files
 
 
-def _match(url: str) -> tuple[Any, str, str, dict[str, dict[str, Any]]]:
+def _refuse_lakehouse(filesystem: Any, url: str, matches: Listing, files: Listing) -> None:
+    """Listing a folder has shown what lies below it. That leaves what is above, and where links lead."""
+    # Such tables store no text, and a web server lists no folders.
+    suspects = [name for name in files if FORMATS.get(split_suffixes(name)[0], "Parquet") == "Parquet"]
+    if not suspects or _is_web(url):
+        return
+    paths = list(matches)
+    if "local" in filesystem.protocol:
+        folders = {posixpath.dirname(name) for name in suspects}
+        paths += [posixpath.join(os.path.realpath(folder), "file") for folder in folders]
+        paths += [os.path.realpath(name) for name in suspects if files[name].get("islink")]
+    refuse_tables_above(filesystem, paths, url)
+
+
+def _match(url: str) -> tuple[Any, str, str, Listing]:
     """The file system, the path on it, that path up to its first wildcard, and each match's details."""
     if not url:
         raise FileNotFoundError("The path of the table is empty.")
@@ -144,17 +163,13 @@ def _match(url: str) -> tuple[Any, str, str, dict[str, dict[str, Any]]]:
     return filesystem, path, root, {name: matches[name] for name in names}
 
 
-def _list_folder(filesystem: Any, folder: str, url: str) -> dict[str, dict[str, Any]]:
+def _list_folder(filesystem: Any, folder: str, url: str) -> Listing:
     with naming(url):
         listing = _walk(filesystem, folder)
-    if any("/_delta_log/" in name or name.endswith(".metadata.json") for name in listing):
-        raise ValueError(
-            f"{redact(url)} is a Delta Lake or Iceberg table, whose files include rows that were deleted. "
-            "Open it with its own library, or with Polars or DuckDB, and pass the result."
-        )
+    refuse_tables_below(listing, url)
     files, formats = {}, set()
     for name in sorted(listing):
-        if _is_hidden(name[len(folder) :]) or name.endswith(("/", "_$folder$")):
+        if _is_hidden(name[len(folder) :]) or _is_folder_marker(filesystem, name, listing[name]):
             continue
         suffix = split_suffixes(name)[0]
         # Hive and Athena give their files no suffix, or only a number.
@@ -171,7 +186,7 @@ def _list_folder(filesystem: Any, folder: str, url: str) -> dict[str, dict[str, 
     return files
 
 
-def _walk(filesystem: Any, folder: str) -> dict[str, dict[str, Any]]:
+def _walk(filesystem: Any, folder: str) -> Listing:
     """Every file below the folder. fsspec neither follows links nor, by default, reports closed folders."""
     options = {"on_error": "raise"} if "local" in filesystem.protocol else {}
     listing: dict[str, Any] = {}
@@ -181,9 +196,17 @@ def _walk(filesystem: Any, folder: str) -> dict[str, dict[str, Any]]:
     return listing
 
 
+def _is_folder_marker(filesystem: Any, path: str, info: dict[str, Any]) -> bool:
+    """An object store may have an empty object under the very name of a folder."""
+    return path.endswith("/") or (
+        info.get("size") == 0 and not _is_web(path) and filesystem.isdir(path + "/")
+    )
+
+
 def _is_hidden(relative: str) -> bool:
     """Markers and leftovers of writers, such as _SUCCESS, .part.crc and _temporary/."""
-    return any(part.startswith((".", "_")) and "=" not in part for part in relative.split("/"))
+    is_private = any(part.startswith((".", "_")) and "=" not in part for part in relative.split("/"))
+    return is_private or relative.endswith("_$folder$")
 
 
 def _is_web(url: str) -> bool:
