@@ -10,13 +10,11 @@ import hashlib
 import json
 import os
 import re
-import uuid
 import zlib
 from typing import Any
 
 import fsspec
 import numpy as np
-from fsspec.implementations.local import LocalFileSystem
 
 from dc_dask.checks.history import History, Unusual
 from dc_dask.checks.layout import Layout
@@ -31,6 +29,7 @@ from dc_dask.measures.encoders import (
     VectorEncoder,
 )
 from dc_dask.sources.urls import redact
+from dc_dask.sources.writing import BASELINE, write_file
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2**29
@@ -63,24 +62,7 @@ def write(url: str | os.PathLike[str], document: bytes) -> None:
         )
     version, payload = MAGIC + b"%d\n" % FORMAT_VERSION, zlib.compress(document, 3)
     data = version + hashlib.sha256(version + payload).hexdigest().encode() + b"\n" + payload
-    system, path = fsspec.core.url_to_fs(os.fspath(url))
-    if not isinstance(system, LocalFileSystem):
-        system.pipe_file(path, data)  # object stores replace an object whole
-        return
-    path = os.path.realpath(path)
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    partial = f"{path}.{uuid.uuid4().hex[:8]}.partial"
-    try:
-        with open(partial, "xb") as file:
-            if os.path.exists(path):
-                os.chmod(partial, os.stat(path).st_mode)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, path)
-    finally:
-        if os.path.exists(partial):
-            os.remove(partial)
+    write_file(url, BASELINE, data)
 
 
 def holds_baseline(url: str | os.PathLike[str]) -> bool:

@@ -9,7 +9,7 @@ from dc_dask.cli import options
 from dc_dask.cli.printing import print_json
 from dc_dask.cli.results import describe_baseline, print_baseline, print_result
 from dc_dask.cli.running import computing, finish, show_progress
-from dc_dask.sources.urls import write_text
+from dc_dask.sources.writing import BASELINE, PAGE, check_destination, write_file
 
 Batch = Annotated[
     list[str], typer.Argument(metavar="BATCH", help=f"{options.TABLE_HELP} Several are read as one table.")
@@ -38,6 +38,7 @@ def baseline(
     types: options.Types = None,
     seed: options.Seed = 0,
     json: options.Json = False,
+    encoding: options.Encoding = None,
     scheduler: options.Scheduler = None,
 ) -> None:
     """Fit a baseline on known good data, and save it.
@@ -46,8 +47,9 @@ def baseline(
     Example:
       dc-dask baseline 'lake/2013-0[1-3]-*.parquet' -o flights.baseline --batch-by date
     """
-    options.protect_inputs(output, reference)
-    settings: dict[str, Any] = {
+    check_destination(output, BASELINE, reference)
+    settings: dict[str, Any] = options.reading(encoding)
+    settings |= {
         "columns": options.parse_names(columns),
         "ignore": options.parse_names(ignore),
         "types": options.parse_types(types),
@@ -69,6 +71,7 @@ def drift(
     seed: options.Seed = 0,
     html: options.Html = None,
     json: options.Json = False,
+    encoding: options.Encoding = None,
     scheduler: options.Scheduler = None,
 ) -> None:
     """Check a batch against a baseline, and say what changed.
@@ -79,10 +82,11 @@ def drift(
     Example:
       dc-dask drift today.csv --baseline flights.baseline --tolerance 2% --html drift.html
     """
-    options.protect_inputs(html, [*batch, baseline])
-    limits = options.parse_limits(tolerance, robustness, alpha)
+    if html:
+        check_destination(html, PAGE, [*batch, baseline])
+    settings = options.parse_limits(tolerance, robustness, alpha) | options.reading(encoding)
     with computing(scheduler):
-        result = dc_dask.check_drift(batch, baseline, seed=seed, progress=show_progress(), **limits)
+        result = dc_dask.check_drift(batch, baseline, seed=seed, progress=show_progress(), **settings)
     _report(result.to_dict(), html, json)
 
 
@@ -97,6 +101,7 @@ def independence(
     seed: options.Seed = 0,
     html: options.Html = None,
     json: options.Json = False,
+    encoding: options.Encoding = None,
     scheduler: options.Scheduler = None,
 ) -> None:
     """Check that two sets of columns are unrelated.
@@ -107,8 +112,9 @@ def independence(
     Example:
       dc-dask independence scores.parquet --x score --y gender,age
     """
-    options.protect_inputs(html, batch)
-    settings = options.parse_limits(tolerance, robustness, alpha)
+    if html:
+        check_destination(html, PAGE, batch)
+    settings = options.parse_limits(tolerance, robustness, alpha) | options.reading(encoding)
     if isinstance(settings.get("tolerance"), dict):
         raise ValueError("An independence check takes one --tolerance for all columns, such as 1%.")
     settings |= {
@@ -125,5 +131,5 @@ def _report(result: dict[str, Any], html: str | None, json: bool) -> NoReturn:
     # The verdict comes first, so that a page that can't be written does not hide it.
     (print_json if json else print_result)(result)
     if html:
-        write_text(html, dc_dask.render_html(result))
+        write_file(html, PAGE, dc_dask.render_html(result))
     finish(result["passed"])

@@ -12,6 +12,7 @@ from dc_dask.cli.printing import print_json, print_line, print_table, styled, ve
 from dc_dask.cli.running import COULD_NOT_RUN, computing, finish, show_progress
 from dc_dask.report.text import percent
 from dc_dask.sources.urls import redact
+from dc_dask.sources.writing import PAGE, check_destination
 
 History = Annotated[
     str,
@@ -49,6 +50,7 @@ def monitor(
     seed: options.Seed = 0,
     html: options.Html = None,
     json: options.Json = False,
+    encoding: options.Encoding = None,
     scheduler: options.Scheduler = None,
 ) -> None:
     """Check the batches that are new or changed, and record the verdicts.
@@ -62,9 +64,11 @@ def monitor(
     """
     if batch_id is not None and batch_by is not None:
         raise ValueError("Give --batch-id or --batch-by, not both.")
-    limits = options.parse_limits(tolerance, robustness, alpha)
+    if html:
+        check_destination(html, PAGE, [*batch, baseline, history])
+    settings = options.parse_limits(tolerance, robustness, alpha) | options.reading(encoding)
     with computing(scheduler):
-        watcher = dc_dask.Monitor(baseline, history, name=name, seed=seed, **limits)
+        watcher = dc_dask.Monitor(baseline, history, name=name, seed=seed, **settings)
         batches = batch if batch_id is None else {batch_id: batch}
         frame = watcher.backfill(batches, batch_by=batch_by, period=period, progress=show_progress())
 
@@ -102,6 +106,7 @@ def backtest(
     alpha: options.Alpha = "0.05",
     seed: options.Seed = 0,
     json: options.Json = False,
+    encoding: options.Encoding = None,
     scheduler: options.Scheduler = None,
 ) -> None:
     """Say how often, and why, a monitor would have failed on past batches.
@@ -112,7 +117,8 @@ def backtest(
     Example:
       dc-dask backtest flights.parquet --batch-by date --until 2013-03-31
     """
-    settings: dict[str, Any] = options.parse_limits(tolerance, robustness, alpha) | {
+    settings = options.parse_limits(tolerance, robustness, alpha) | options.reading(encoding)
+    settings |= {
         "columns": options.parse_names(columns),
         "ignore": options.parse_names(ignore),
         "types": options.parse_types(types),

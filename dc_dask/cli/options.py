@@ -1,7 +1,6 @@
 """Options that several commands share, and the parsers of their values."""
 
 import csv
-import os
 import re
 from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any
@@ -38,6 +37,12 @@ Scheduler = Annotated[
     str | None,
     typer.Option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, such as tcp://host:8786."),
 ]
+Encoding = Annotated[
+    str | None,
+    typer.Option(
+        "--encoding", metavar="NAME", help="Of CSV and JSON Lines files, if not UTF-8: cp1252, say."
+    ),
+]
 Columns = Annotated[
     list[str] | None, typer.Option("--columns", metavar="A,B", help="Watch only these columns.")
 ]
@@ -54,6 +59,11 @@ Period = Annotated[
     str,
     typer.Option("--period", metavar="PERIOD", help="How a time column is cut into batches: h, D, W or M."),
 ]
+
+
+def reading(encoding: str | None) -> dict[str, Any]:
+    """The keyword arguments that say how to read tables."""
+    return {} if encoding is None else {"encoding": encoding}
 
 
 def parse_share(text: str, option: str) -> float:
@@ -101,13 +111,6 @@ def parse_types(values: list[str] | None) -> dict[str, str] | None:
             raise ValueError(f"--type takes COLUMN=KIND, such as zip=category, not {kind!r}.")
         types[column] = kind.lower()
     return types or None
-
-
-def protect_inputs(output: str | None, inputs: list[str]) -> None:
-    if output and os.path.realpath(output) in map(os.path.realpath, inputs):
-        raise ValueError(
-            f"{output} is an input of this command, and would be overwritten. Choose another name."
-        )
 
 
 def _assignments(values: list[str] | None) -> list[tuple[str, str]]:

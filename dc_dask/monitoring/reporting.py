@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dc_dask.monitoring.database import Database, Location
 from dc_dask.monitoring.history import History, monitor_names
 from dc_dask.report.history import render_history
-from dc_dask.sources.urls import write_text
+from dc_dask.sources.writing import PAGE, check_destination, write_file
 
 
 def open_histories(location: Location, name: str | None) -> list[History]:
@@ -24,9 +24,10 @@ def write_report(histories: Sequence[History], path: str | os.PathLike[str]) -> 
     target = os.path.expanduser(path)
     if any(os.path.realpath(target) == os.path.realpath(history.database.name) for history in histories):
         raise ValueError(f"{target} is the history itself. Write the report to another file.")
+    check_destination(target, PAGE)
     # Checks are read before periods, so that a period that starts meanwhile can't be missing.
     monitors = [
         {"name": history.monitor, "checks": history.checks(overview=True), "periods": history.periods()}
         for history in histories
     ]
-    write_text(target, render_history(monitors))
+    write_file(target, PAGE, render_history(monitors))

@@ -1,4 +1,5 @@
 import contextlib
+import inspect
 import json
 import os
 import pty
@@ -71,6 +72,26 @@ def test_json_is_the_result_and_nothing_else(command, arguments, settings):
     assert "<svg" in Path("pages/drift.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.xfail(
+    "encoding" not in inspect.signature(dc_dask.check_drift).parameters, reason="the checks take no encoding"
+)
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "baseline latin.csv -o b",
+        "drift latin.csv -b latin.csv",
+        "independence latin.csv --x weight --y carrier",
+        "monitor latin.csv -b latin.csv",
+        "backtest latin.csv --batch-by day --until 2024-01-10",
+    ],
+)
+def test_every_command_takes_an_encoding(command, files, arguments):
+    files.assign(carrier=files["carrier"] + "é").to_csv("latin.csv", index=False, encoding="cp1252")
+    refused, read = command(arguments), command(f"{arguments} --encoding cp1252")
+    assert (refused.status, read.status, read.err) == (2, 0, "")
+    assert "`encoding`" in refused.err
+
+
 def test_several_files_are_one_batch(command):
     assert json.loads(command("drift good.csv grams.csv -b reference.parquet --json").out)["rows"] == 4000
 
@@ -111,7 +132,7 @@ def test_an_empty_or_incomplete_batch_fails(command, content):
     ],
 )
 def test_user_errors_give_status_2_and_no_traceback(command, files, arguments, message):
-    Path("ragged.csv").write_text("day,weight\n2024-01-01,2\n3\n")
+    Path("ragged.csv").write_text("day,weight\n2024-01-01,2\n3\n4\n")
     files.head(2).to_csv("few.csv", index=False)
     run = command(f"{arguments} --json")
     assert (run.status, run.out) == (2, "")

@@ -18,6 +18,7 @@ from distributed import Client, LocalCluster
 
 import dc_dask
 from dc_dask.sources.files.locations import expand
+from dc_dask.sources.writing import BASELINE, check_destination, write_file
 from tests.files.reading import cells_of
 
 pytestmark = pytest.mark.services
@@ -100,6 +101,47 @@ def test_partitions_on_s3_include_those_written_since_the_last_read(s3):
             assert cells_of(url, ["day"]) == {"day": [day for day in days for _ in range(3000)]}
 
 
+@pytest.mark.parametrize("ending", ["", "/", "_$folder$"])
+def test_empty_objects_named_like_folders(s3, ending):
+    root = f"lake/marked{len(ending)}"
+    for day in "12":
+        s3.pipe(f"{root}/day={day}/t.parquet/part-0.parquet", FILES["t.parquet"])
+    for folder in (root, f"{root}/day=1", f"{root}/day=1/t.parquet"):
+        s3.call_s3("put_object", Bucket="lake", Key=folder.removeprefix("lake/") + ending, Body=b"")
+    for pattern in ("", "/", "/*", "/day=*", "/*/*.parquet", "/**", "/**/*.parquet"):
+        assert cells_of(f"s3://{root}{pattern}", ["day"]) == {"day": ["1"] * 3000 + ["2"] * 3000}, pattern
+    days = [url.rstrip("/") for url in expand(f"s3://{root}/day=*")]
+    assert days == [f"s3://{root}/day={day}" for day in "12"]
+    assert_is_the_frame(days[0])
+
+
+def test_an_empty_object_alone_is_an_empty_table(s3):
+    s3.pipe("lake/alone/t.csv", b"")
+    assert dc_dask.open_table("s3://lake/alone/t.csv").shape == (0, 0)
+
+
+@pytest.mark.parametrize("marker", ["_delta_log/0.json", ".hoodie/x", "metadata/v1.metadata.json"])
+def test_the_files_of_a_lakehouse_table_on_s3_are_refused(s3, marker):
+    root = f"lake/house{len(marker)}"
+    s3.pipe({f"{root}/{marker}": b"{}", f"{root}/data/day=a/t.parquet": FILES["t.parquet"]})
+    for ending in ("", "/data", "/data/day=a", "/data/day=a/t.parquet", "/**/*.parquet", "*/data/*"):
+        with pytest.raises(ValueError, match="rows that were deleted"):
+            dc_dask.open_table(f"s3://{root}{ending}")
+
+
+def test_only_a_file_of_the_same_kind_is_replaced_on_s3(s3):
+    for version in (b"1", b"2"):
+        write_file("s3://lake/written/b", BASELINE, b"dc-dask baseline " + version)
+    assert s3.cat("lake/written/b") == b"dc-dask baseline 2"
+    s3.pipe({"lake/written/t.csv": FILES["t.csv"], "lake/written/empty.csv": b""})
+    for name, message in {"/t.csv": "not a dc-dask baseline", "": "is a folder"}.items():
+        with pytest.raises(ValueError, match=message):
+            write_file(f"s3://lake/written{name}", BASELINE, b"dc-dask baseline 3")
+    with pytest.raises(ValueError, match="is an input"):
+        check_destination("s3://lake/written/empty.csv", BASELINE, ["s3://lake/written/*.csv"])
+    assert s3.cat("lake/written/t.csv") == FILES["t.csv"]
+
+
 @pytest.mark.parametrize("url", ["s3://lake/absent.csv", "s3://lake/absent/*.csv", "s3://absent/t.csv"])
 def test_a_missing_object_is_named(s3, url):
     with pytest.raises(FileNotFoundError) as caught:
@@ -140,7 +182,7 @@ def test_each_format_from_a_signed_link(website, name):
 
 def test_errors_leave_credentials_out(website, tmp_path):
     secret = "hunter" + "2"
-    (tmp_path / "ragged.csv").write_text("a,b\n1,2\n3\n")
+    (tmp_path / "ragged.csv").write_text("a,b\n1,2\n3\n4\n")
     for name in ("absent.csv", "ragged.csv"):
         with pytest.raises((FileNotFoundError, ValueError), match=name) as caught:
             cells_of(f"http://me:{secret}@{website}/{name}?signature={secret}")
