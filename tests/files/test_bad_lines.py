@@ -79,10 +79,14 @@ def test_two_stray_quotes_do_not_hide_the_rows_between_them(tmp_path):
     assert_only_those_rows_change(tmp_path, "t.csv", b"n,land\n", rows, {5: b'1,"', 90: b'2,"'})
 
 
-def test_a_long_cell_with_a_separator_on_each_line_is_one_cell(tmp_path):
-    cell = json.dumps(list(range(30)), indent=1)
-    for text in (f'n,list\n1,"{cell}"\n', f'list,n\n"{cell}",1\n'):
-        assert cells_of(saved(tmp_path, text.encode())) == {"n": ["1"], "list": [cell]}
+@pytest.mark.parametrize("separator", ",;")
+@pytest.mark.parametrize(
+    "cell", [json.dumps(list(range(30)), indent=1), "Verse" + "\nthis, that" * 30], ids=["JSON", "prose"]
+)
+def test_a_long_cell_with_a_comma_on_each_line_is_one_cell(tmp_path, cell, separator):
+    for header, row in ((["n", '"a, b"'], ["1", f'"{cell}"']), (['"a, b"', "n"], [f'"{cell}"', "1"])):
+        text = "\n".join(map(separator.join, [header, row, row]))
+        assert cells_of(saved(tmp_path, text.encode())) == {"n": ["1"] * 2, "a, b": [cell] * 2}
 
 
 def test_one_escaped_quote_leaves_other_backslashes_alone(tmp_path):

@@ -19,6 +19,7 @@ NAMES = ["Ada Byron", "Grace Hopper", "Alan Turing", "Edsger Dijkstra", "Barbara
         "{word},INV-{n:05}",
         "{word},+44 20 7946 {n:04}",
         "{word},{name}",
+        "secret,constant",
         "{n},{word}",
         "{n},{age},{word}",
         "{age}.5,{n},{digit},{word}",

@@ -42,6 +42,8 @@ def count_titles(rows: list[list[str]], usual_width: int) -> int:
 
 def is_data(header: list[str], body: list[list[str]]) -> bool:
     """Whether the first line is like the rows below it."""
+    if body.count(header) > max(1, len(body) / 2):  # files that were joined repeat it, but less often
+        return True
     rows = [row for row in body if len(row) == len(header) and row != header]
     columns = [
         (name, cells)

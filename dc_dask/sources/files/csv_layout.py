@@ -79,16 +79,19 @@ def _sniff(text: bytes) -> str:
     if len(present) <= 1:
         return present[0] if present else ","
     regular: dict[str, dict[int, Row]] = {}  # for each separator, the rows that it splits alike
+    open_quotes = {}  # a wrong separator cuts through quoted cells
     for separator in present:
         sample = _first_rows(text, separator)
         if sample and (width := _usual_width(list(sample.values()))) > 1:
             regular[separator] = {row.start: row for row, cells in sample.items() if len(cells) == width}
+            open_quotes[separator] = sum(row.text.count(b'"') % 2 for row in sample)
     rows = sorted({start: row for each in regular.values() for start, row in each.items()}.values())
     # A sniffer favours a mark that is frequent inside cells, and would take the header for a title.
     from_the_top = [
         separator for separator in regular if all(r.start in regular[separator] for r in rows[:2])
     ]
-    candidates = from_the_top or list(regular)
+    fewest = min(map(open_quotes.__getitem__, from_the_top or regular), default=0)
+    candidates = [separator for separator in from_the_top or regular if open_quotes[separator] == fewest]
     first_line = text.lstrip().partition(b"\n")[0].decode(errors="replace")
     likeliest = max(candidates or present, key=first_line.count)
     if len(candidates) <= 1:

@@ -136,7 +136,9 @@ class Syntax:
         lines = row.splitlines()
         if len(lines) - 1 <= MOST_TRUSTED_BREAKS or self.width in (None, 1):
             return False
-        fits = [line.count(self.separator.encode()) + 1 == self.width for line in lines]
+        separator = self.separator.encode()
+        in_prose = separator + b" "
+        fits = [line.count(separator) - line.count(in_prose) + 1 == self.width for line in lines]
         return fits[0] and fits[-1] and sum(fits) >= _SWALLOWED_SHARE * len(fits)
 
     def _filled(self, pattern: bytes) -> bytes:
