@@ -93,6 +93,12 @@ def test_one_odd_cell_changes_no_other(tmp_path, usual):
         assert list(map(meaning, pa.array(read).to_pylist())) == cells
 
 
+@pytest.mark.parametrize("cell", [[None, None], [{"a": None, "b": 1}] * 2, {"a": [[None, None]], "b": None}])
+def test_nested_values_that_are_always_null(tmp_path, cell):
+    (tmp_path / "t.jsonl").write_text(as_lines([{"a": cell}] * 50))
+    assert cells_of(tmp_path / "t.jsonl") == {"a": [cell] * 50}
+
+
 def test_half_an_emoji_and_deep_nesting_are_cells_like_any_other(tmp_path):
     deep = "[" * 500 + "]" * 500
     (tmp_path / "t.jsonl").write_text(f'{{"a": ["x\\ud83d"], "b": {deep}}}\n{{"a": ["\\ud83d\\ude00"]}}\n')

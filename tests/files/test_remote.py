@@ -61,7 +61,10 @@ def s3():
         filesystem = fsspec.filesystem("s3", skip_instance_cache=True)
         filesystem.mkdir("lake")
         yield filesystem
-        filesystem.rm("lake", recursive=True)  # every server of this process shares the buckets
+        # Every server of this process shares the buckets. `rm` would miss objects named like folders.
+        for entry in filesystem.call_s3("list_objects_v2", Bucket="lake").get("Contents", []):
+            filesystem.call_s3("delete_object", Bucket="lake", Key=entry["Key"])
+        filesystem.rmdir("lake")
         s3fs.S3FileSystem.clear_instance_cache()
     server.stop()
 

@@ -22,7 +22,8 @@ def unite(schemas: Iterable[pa.Schema], long_columns: Collection[str]) -> pa.Sch
         for name, kind in zip(schema.names, schema.types, strict=True):
             if kind not in kinds.setdefault(name, []):
                 kinds[name].append(kind)
-    return pa.schema([(name, _common_type(seen, name in long_columns)) for name, seen in kinds.items()])
+    common = {name: _common_type(seen, name in long_columns) for name, seen in kinds.items()}
+    return pa.schema({name: kind if kind == pa.null() else _typed(kind) for name, kind in common.items()})
 
 
 def promoted(kinds: list[pa.DataType], is_long: bool) -> pa.DataType:
@@ -66,6 +67,17 @@ def _common_type(seen: list[pa.DataType], is_long: bool) -> pa.DataType:
     merged = promoted([_widened(kind, kinds) for kind in kinds], is_long)
     # Not every version of Arrow can cast one struct to another.
     return TEXT if pa.types.is_nested(getattr(merged, "value_type", merged)) else merged
+
+
+def _typed(kind: pa.DataType) -> pa.DataType:
+    """With text for the null type. Older pandas corrupts lists of that type, and Arrow then aborts."""
+    if pa.null() not in leaves(kind):
+        return kind
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_typed(field.type)) for field in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.large_list(_typed(kind.value_type))
+    return TEXT if kind == pa.null() else kind
 
 
 def _widened(kind: pa.DataType, kinds: list[pa.DataType]) -> pa.DataType:
