@@ -9,7 +9,8 @@ from .expectations import (
     ExpectColumnsToBeIndependent,
     ExpectTableToMatchBaseline,
 )
-from .guard import PluginLoader, guard_saved_suites
+from .guard import guard_suite_json
+from .loader import PluginLoader, add_loader_to_projects
 from .threads import give_threads_their_own_engines
 
 __all__ = [
@@ -20,5 +21,6 @@ __all__ = [
     "PluginLoader",
 ]
 
-guard_saved_suites()
+guard_suite_json()
+add_loader_to_projects()
 give_threads_their_own_engines()

@@ -30,11 +30,11 @@ def named_columns(condition: Any) -> Iterator[str]:
             yield getattr(condition, field).name
 
 
-def columns_to_read(condition: Any, available: Sequence[Hashable]) -> list[Hashable]:
+def columns_to_read(condition: Any, available: Sequence[Hashable], has_index: bool) -> list[Hashable]:
     """The columns that a block needs for `matching_rows`."""
     query = getattr(condition, "pass_through_filter", None)
     if query is not None:
-        _require_row_wise(query)
+        _require_row_wise(query, knows_index=has_index or "index" in available)
         return [name for name in available if str(name) in query]
     named = list(named_columns(condition))
     require_columns(named, available)
@@ -55,10 +55,11 @@ def matching_rows(block: pd.DataFrame, condition: Any) -> NDArray[np.intp]:
     return kept["_position_"].to_numpy()
 
 
-def _require_row_wise(query: str) -> None:
+def _require_row_wise(query: str, knows_index: bool) -> None:
     """A query such as `x > x.mean()` would mean something else in each partition."""
     for node in ast.walk(ast.parse(re.sub("`[^`]*`", "column", query).strip(), mode="eval")):
-        if _looks_across_rows(node):
+        uses_position = isinstance(node, ast.Name) and node.id == "index" and not knows_index
+        if uses_position or _looks_across_rows(node):
             raise ValueError(
                 f"On Dask a row condition must judge each row by its own columns, and {query!r} doesn't. "
                 "Filter the frame before validating it."

@@ -8,17 +8,18 @@ from typing import Any, ClassVar
 
 from great_expectations.compatibility import pydantic
 from great_expectations.core.suite_parameters import SuiteParameterDict, is_suite_parameter
-from great_expectations.expectations.expectation import BatchExpectation
 from great_expectations.expectations.model_field_types import ConditionParser
 from great_expectations.expectations.row_conditions import RowConditionType
 
 from dc_dask import redact
 
+from .internals import ExpectationHooks
 from .metrics import DOMAIN_KEYS, Drift, Independence
+from .promises import Promise
 from .rendering import CheckRenderers
 
 
-class CheckExpectation(CheckRenderers, BatchExpectation, ABC):
+class CheckExpectation(CheckRenderers, ExpectationHooks, ABC):
     """Runs one of `dc_dask`'s checks. The check's documentation explains the arguments."""
 
     tolerance: float | SuiteParameterDict = 0.01
@@ -59,12 +60,12 @@ class CheckExpectation(CheckRenderers, BatchExpectation, ABC):
     def _accepts(self, details: dict[str, Any]) -> bool:
         """Whether a check's result is what this expectation expects."""
 
-    def _validate(
-        self, metrics: dict, runtime_configuration: Any = None, execution_engine: Any = None
-    ) -> dict:
-        (run_check,) = metrics.values()
+    def shown_arguments(self) -> dict[str, Any]:
+        return {}
+
+    def judge(self, metric: Promise) -> dict[str, Any]:
         try:
-            details = run_check().to_dict()
+            details = metric().to_dict()
         except Exception as error:  # reported as GX would, but without the credentials in any URL
             message = redact(f"{type(error).__name__}: {error}")
             return {
@@ -120,10 +121,8 @@ class ExpectTableToMatchBaseline(CheckExpectation):
     def _accepts(self, details: dict[str, Any]) -> bool:
         return details["passed"]
 
-    def _build_evr(self, raw_response: Any, **kwargs: Any) -> Any:
-        result: Any = super()._build_evr(raw_response, **kwargs)
-        result.expectation_config.kwargs["baseline"] = redact(self.baseline)
-        return result
+    def shown_arguments(self) -> dict[str, Any]:
+        return {"baseline": redact(self.baseline)}
 
 
 class IndependenceExpectation(CheckExpectation, ABC):
@@ -164,16 +163,36 @@ class ExpectColumnsToBeIndependent(IndependenceExpectation):
 
 
 class ExpectColumnsToBeDependent(IndependenceExpectation):
-    """Expect two groups of columns to be related: a bad join or a scrambled label column fails this.
+    """Expect some dependence between two groups of columns, beyond what the tolerated rows could cause.
 
-    It takes the arguments of `ExpectColumnsToBeIndependent`.
+    A wholly scrambled column fails this. A join that is only partly bad passes, unless `min_share` is set.
+
+    Args:
+        min_share: The least `changed_share` at which the columns still count as related.
+
+    The other arguments are those of `ExpectColumnsToBeIndependent`.
     """
 
+    min_share: float | SuiteParameterDict | None = None
+
+    success_keys: ClassVar[tuple[str, ...]] = (*IndependenceExpectation.success_keys, "min_share")
     sentence: ClassVar[str] = "$x_columns must be related to $y_columns"
+
+    @pydantic.validator("min_share", pre=True)
+    def _require_share(cls, value: Any) -> Any:
+        return value if value is None or is_suite_parameter(value) else _share(value)
 
     def _accepts(self, details: dict[str, Any]) -> bool:
         # An empty batch or a missing column also fails the check, but has no p-value and shows nothing.
         return not details["passed"] and details["pvalue"] is not None
+
+    def judge(self, metric: Promise) -> dict[str, Any]:
+        verdict = super().judge(metric)
+        if verdict["success"] and self.min_share and verdict["result"]["observed_value"] < self.min_share:
+            details = verdict["result"]["details"]
+            details["reason"] += f" That is less than `min_share`, which is {self.min_share}."
+            verdict["success"] = False
+        return verdict
 
 
 STORED_TYPES = {

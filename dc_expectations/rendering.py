@@ -9,13 +9,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from great_expectations.core.suite_parameters import get_suite_parameter_key, is_suite_parameter
-from great_expectations.render import (
-    LegacyDiagnosticRendererType,
-    LegacyRendererType,
-    RenderedStringTemplateContent,
-    RenderedTableContent,
-)
-from great_expectations.render.renderer.renderer import renderer
+from great_expectations.render import RenderedStringTemplateContent, RenderedTableContent
 from great_expectations.render.renderer_configuration import RendererValueType
 from great_expectations.render.util import parse_row_condition_string
 
@@ -38,14 +32,17 @@ class CheckRenderers:
             params["robustness"] = _text(expectation.robustness)
         else:
             template = f"{cls.sentence}, allowing for bad rows up to $tolerance"
-            params["tolerance"] = _tolerance_text(expectation.tolerance)
+            params["tolerance"] = _shares_text(expectation.tolerance)
+        if min_share := configuration.kwargs.get("min_share"):
+            template += ", with a changed share of at least $min_share"
+            params["min_share"] = _shares_text(min_share)
         if "alpha" in configuration.kwargs:
             template += ", at significance level $alpha"
             params["alpha"] = _text(expectation.alpha)
         return f"{template}.", params
 
     @classmethod
-    def _prescriptive_template(cls, renderer_configuration: Any) -> Any:
+    def fill_template(cls, renderer_configuration: Any) -> Any:
         result = renderer_configuration.result
         template, params = cls._describe(renderer_configuration.configuration or result.expectation_config)
         for name, value in params.items():
@@ -54,23 +51,15 @@ class CheckRenderers:
         return renderer_configuration
 
     @classmethod
-    @renderer(renderer_type=LegacyRendererType.PRESCRIPTIVE)
-    def _prescriptive_renderer(
-        cls, configuration: Any = None, result: Any = None, runtime_configuration: Any = None, **_: Any
-    ) -> list[Any]:
-        configuration = configuration or result.expectation_config
+    def render_sentence(cls, configuration: Any, styling: Mapping[str, Any]) -> list[Any]:
         template, params = cls._describe(configuration)
         if condition := configuration.kwargs.get("row_condition"):
             template = f"If $condition, then {template}"
             params["condition"] = parse_row_condition_string(condition)
-        styling = (runtime_configuration or {}).get("styling") or {}
         return [_template(template[0].upper() + template[1:], params, styling=styling)]
 
-    @classmethod
-    @renderer(renderer_type=LegacyDiagnosticRendererType.OBSERVED_VALUE)
-    def _diagnostic_observed_value_renderer(
-        cls, configuration: Any = None, result: Any = None, runtime_configuration: Any = None
-    ) -> str:
+    @staticmethod
+    def render_share(result: Any) -> str:
         share = result.result.get("observed_value")
         if share is None:
             return "--"
@@ -80,11 +69,8 @@ class CheckRenderers:
             else "0% of rows"
         )
 
-    @classmethod
-    @renderer(renderer_type=LegacyDiagnosticRendererType.UNEXPECTED_STATEMENT)
-    def _diagnostic_unexpected_statement_renderer(
-        cls, configuration: Any = None, result: Any = None, runtime_configuration: Any = None
-    ) -> list[Any]:
+    @staticmethod
+    def render_reason(result: Any) -> list[Any]:
         reason = result.result.get("details", {}).get("reason") or result.exception_info.get(
             "exception_message"
         )
@@ -99,11 +85,8 @@ class CheckRenderers:
             )
         ]
 
-    @classmethod
-    @renderer(renderer_type=LegacyDiagnosticRendererType.UNEXPECTED_TABLE)
-    def _diagnostic_unexpected_table_renderer(
-        cls, configuration: Any = None, result: Any = None, runtime_configuration: Any = None
-    ) -> list[Any] | None:
+    @staticmethod
+    def render_findings(result: Any) -> list[Any] | None:
         details = result.result.get("details", {})
         if result.success:
             return None
@@ -140,7 +123,7 @@ def _text(value: Any) -> str:
     return ", ".join(value) if isinstance(value, list) else dc_dask.redact(value)
 
 
-def _tolerance_text(tolerance: Any) -> str:
+def _shares_text(tolerance: Any) -> str:
     if is_suite_parameter(tolerance):
         return _text(tolerance)
     if not isinstance(tolerance, dict):

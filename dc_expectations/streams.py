@@ -8,15 +8,17 @@ import pandas as pd
 import sqlalchemy as sa
 from great_expectations.execution_engine import SparkDFExecutionEngine, SqlAlchemyExecutionEngine
 
-import dc_dask
+from dc_dask.sources.source import Stream
 
 from .conditions import named_columns, parse_condition, require_columns
 
+# Each cell is a Python object, so blocks are smaller than those of frames.
 BLOCK_CELLS = 2**20
 SMALLEST_BLOCK_ROWS = 2**10
+LARGEST_BLOCK_ROWS = 2**16
 
 
-def sql_stream(engine: SqlAlchemyExecutionEngine, domain: Mapping[str, Any]) -> dc_dask.Stream:
+def sql_stream(engine: SqlAlchemyExecutionEngine, domain: Mapping[str, Any]) -> Stream:
     def source(**kwargs: Any) -> Any:
         records = engine.get_domain_records(kwargs)
         return records.subquery() if isinstance(records, sa.SelectBase) else records
@@ -38,24 +40,28 @@ def sql_stream(engine: SqlAlchemyExecutionEngine, domain: Mapping[str, Any]) -> 
         ):
             yield from _blocks(result, columns)
 
-    return dc_dask.Stream(names, read)
+    return Stream(names, read)
 
 
-def spark_stream(engine: SparkDFExecutionEngine, domain: Mapping[str, Any]) -> dc_dask.Stream:
+def spark_stream(engine: SparkDFExecutionEngine, domain: Mapping[str, Any]) -> Stream:
     frame = engine.get_domain_records(dict(domain))
 
     def read(columns: list[Hashable]) -> Iterator[pd.DataFrame]:
         quoted = ["`{}`".format(str(name).replace("`", "``")) for name in columns]
-        return _blocks(frame.select(quoted).toLocalIterator(), columns)
+        selected = frame.select(quoted)
+        # Python has no 32-bit float, and in 64 bits their 0.1 would be the label 0.10000000149.
+        narrow = {name: "float32" for name, kind in selected.dtypes if kind == "float"}
+        return (block.astype(narrow) for block in _blocks(selected.toLocalIterator(), columns))
 
-    return dc_dask.Stream(frame.columns, read)
+    return Stream(frame.columns, read)
 
 
 def _block_rows(columns: Sequence[Hashable]) -> int:
-    return max(SMALLEST_BLOCK_ROWS, BLOCK_CELLS // max(16, len(columns)))
+    return max(SMALLEST_BLOCK_ROWS, min(LARGEST_BLOCK_ROWS, BLOCK_CELLS // len(columns)))
 
 
 def _blocks(records: Iterable[Any], columns: list[Hashable]) -> Iterator[pd.DataFrame]:
     rows = map(tuple, records)
     while block := list(itertools.islice(rows, _block_rows(columns))):
-        yield pd.DataFrame.from_records(block, columns=columns, coerce_float=True)
+        # Any type that pandas inferred would depend on the block: one null turns long codes into floats.
+        yield pd.DataFrame(block, columns=columns, dtype=object)

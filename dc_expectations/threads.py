@@ -1,40 +1,41 @@
 """Keeps threads that share a datasource from validating each other's rows.
 
-GX caches one engine for each datasource. On pandas and Spark it holds one batch for each asset, the last
-that any thread loaded, so a drifted batch could pass on its neighbour's rows. On SQLite it holds one
-connection, on which simultaneous queries lose rows.
+GX caches one engine for each datasource. It holds one batch under each id, the last that any thread loaded,
+and ids leave out the frame and the batch definition. So a drifted batch could pass on its neighbour's rows.
+On some databases the engine also holds one connection, on which simultaneous queries lose rows.
 """
 
-import functools
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any
 
-from great_expectations.datasource.fluent.pandas_datasource import _PandasDatasource
-from great_expectations.datasource.fluent.spark_datasource import _SparkDatasource
-from great_expectations.datasource.fluent.sql_datasource import SQLDatasource
+from . import internals
+
+
+class _ThreadEngine(threading.local):
+    """The thread that first asked for a cached engine uses it. Any other builds its own, once."""
+
+    uses_cached = False
+    own: Any = None
+
+
+# Keyed by the cached engine, so that the others go with it when the datasource's settings change.
+_thread_engines: weakref.WeakKeyDictionary[Any, _ThreadEngine] = weakref.WeakKeyDictionary()
+_choosing = threading.RLock()
 
 
 def give_threads_their_own_engines() -> None:
-    """The main thread keeps the cached engine, so programs without threads see no change."""
-    datasource: Any
-    for datasource in (_PandasDatasource, _SparkDatasource, SQLDatasource):
-        datasource.get_execution_engine = _uncached_in_threads(datasource.get_execution_engine)
+    internals.wrap_engine_getters(_engine_of_this_thread)
 
 
-def _uncached_in_threads(get_engine: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    @functools.wraps(get_engine)
-    def get_execution_engine(datasource: Any) -> Any:
-        if threading.current_thread() is not threading.main_thread() and _needs_own_engine(datasource):
-            datasource = datasource.copy()
-            datasource._execution_engine = None
-        return get_engine(datasource)
-
-    return get_execution_engine
-
-
-def _needs_own_engine(datasource: Any) -> bool:
-    if not isinstance(datasource, SQLDatasource):
-        return True
-    url = datasource.get_engine().url
-    return url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:")
+def _engine_of_this_thread(get_cached_engine: Callable[[], Any], datasource: Any) -> Any:
+    with _choosing:
+        cached = get_cached_engine()
+        if cached not in _thread_engines:
+            _thread_engines[cached] = _ThreadEngine()
+            _thread_engines[cached].uses_cached = True
+        mine = _thread_engines[cached]
+        if not mine.uses_cached and mine.own is None:
+            mine.own = internals.without_cached_engine(datasource).get_execution_engine()
+        return mine.own or cached

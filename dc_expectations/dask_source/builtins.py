@@ -3,97 +3,85 @@
 import decimal
 import operator
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from great_expectations.exceptions import MetricProviderError
-from great_expectations.expectations import registry
 from great_expectations.expectations.metrics.metric_provider import MetricProvider
 from great_expectations.validator.metric_configuration import MetricConfiguration
 
-from .plan import Plan
+from dc_dask import Scan
+
+from ..promises import Promise
+from .rows import concat
 from .unexpected import METRIC_NAMES, unexpected
+from .work import BatchWork
 
-Promise = Callable[[], Any]
-
-
-def _columns(plan: Plan, metric: MetricConfiguration) -> Promise:
-    return lambda: plan.data.columns
+Request = Callable[[BatchWork, MetricConfiguration], Promise]
 
 
-def _row_count(plan: Plan, metric: MetricConfiguration) -> Promise:
-    return plan.scan(metric.metric_domain_kwargs, [], len, operator.add)
-
-
-def _head(plan: Plan, metric: MetricConfiguration) -> Promise:
-    options = metric.metric_value_kwargs
-
-    count = options["n_rows"]
-    if options.get("fetch_all"):
-        return lambda: plan.data.first_rows(None)
-    return lambda: plan.data.first_rows(count if count >= 0 else None).head(count)
+def _row_count(work: BatchWork, metric: MetricConfiguration) -> Promise:
+    return work.scan(metric.metric_domain_kwargs, Scan([], len, operator.add))
 
 
 def _aggregate(
     summarize: Callable[[pd.Series], Any], merge: Callable[[Any, Any], Any], finish: Callable[[Any], Any]
-) -> Callable[[Plan, MetricConfiguration], Promise]:
-    def promise(plan: Plan, metric: MetricConfiguration) -> Promise:
-        column = plan.column(metric.metric_domain_kwargs["column"])
-        summary = plan.scan(
-            metric.metric_domain_kwargs, [column], lambda block: summarize(block[column]), merge
-        )
+) -> Request:
+    def request(work: BatchWork, metric: MetricConfiguration) -> Promise:
+        column = work.column(metric.metric_domain_kwargs["column"])
+        scan = Scan([column], lambda block: summarize(block[column]), merge)
+        summary = work.scan(metric.metric_domain_kwargs, scan)
         return lambda: finish(summary())
 
-    return promise
+    return request
 
 
-def _extreme(method: str) -> Callable[[Plan, MetricConfiguration], Promise]:
+def _extreme(pick: Callable[[pd.Series], Any]) -> Request:
     """The summary is a series of one value or none, which keeps the order of a category's labels."""
 
     def reduce(values: pd.Series) -> pd.Series:
         values = values.dropna()
-        return pd.Series([getattr(values, method)()], dtype=values.dtype) if len(values) else values
+        return pd.Series([pick(values)], dtype=values.dtype) if len(values) else values
 
-    def merge(earlier: pd.Series, later: pd.Series) -> pd.Series:
-        return (
-            reduce(pd.concat([earlier, later]))
-            if len(earlier) and len(later)
-            else max(earlier, later, key=len)
-        )
-
-    return _aggregate(reduce, merge, lambda found: getattr(found, method)())
+    return _aggregate(reduce, lambda earlier, later: reduce(concat([earlier, later])), pick)
 
 
-def _total(values: pd.Series) -> tuple[Any, int]:
-    """The sum, exact for integers, and the number of values."""
+@dataclass(frozen=True)
+class _Total:
+    sum: float
+    count: int
+
+    def __add__(self, other: "_Total") -> "_Total":
+        return _Total(self.sum + other.sum, self.count + other.count)
+
+
+def _total(values: pd.Series) -> _Total:
+    """Exact for integers."""
     values = values.dropna()
     if values.dtype.kind in "biu":
         # Halves of 32 bits can't overflow.
         integers = values.to_numpy(np.uint64 if values.dtype.kind == "u" else np.int64)
-        return (int((integers >> 32).sum()) << 32) + int((integers & 0xFFFFFFFF).sum()), len(values)
-    if values.dtype.kind != "f" and not all(
-        isinstance(value, int | float | decimal.Decimal) for value in values
-    ):
-        raise TypeError(
-            f"The column {values.name!r} has no sum or mean: it holds {values.dtype}, not numbers."
-        )
-    return float(values.to_numpy(np.float64).sum()), len(values)
+        return _Total((int((integers >> 32).sum()) << 32) + int((integers & 0xFFFFFFFF).sum()), len(values))
+    if values.dtype.kind != "f" and all(isinstance(value, int) for value in values):
+        return _Total(sum(values), len(values))
+    if values.dtype.kind == "f" or all(isinstance(value, int | float | decimal.Decimal) for value in values):
+        return _Total(float(values.to_numpy(np.float64).sum()), len(values))
+    raise TypeError(f"The column {values.name!r} has no sum or mean: it holds {values.dtype}, not numbers.")
 
 
-def _add_totals(earlier: tuple[Any, int], later: tuple[Any, int]) -> tuple[Any, int]:
-    return earlier[0] + later[0], earlier[1] + later[1]
-
-
-PROMISES: dict[str, Callable[[Plan, MetricConfiguration], Promise]] = {
-    "table.columns": _columns,
-    "table.column_count": lambda plan, metric: lambda: len(plan.data.columns),
+REQUESTS: dict[str, Request] = {
+    "table.columns": lambda work, metric: lambda: work.table.columns,
+    "table.column_count": lambda work, metric: lambda: len(work.table.columns),
+    "table.head": lambda work, metric: lambda: work.table.head(**metric.metric_value_kwargs),
     "table.row_count": _row_count,
-    "table.head": _head,
-    "column.min": _extreme("min"),
-    "column.max": _extreme("max"),
-    "column.sum": _aggregate(_total, _add_totals, operator.itemgetter(0)),
-    "column.mean": _aggregate(_total, _add_totals, lambda total: total[0] / total[1] if total[1] else None),
+    "column.min": _extreme(pd.Series.min),
+    "column.max": _extreme(pd.Series.max),
+    "column.sum": _aggregate(_total, operator.add, lambda total: total.sum),
+    "column.mean": _aggregate(
+        _total, operator.add, lambda total: total.sum / total.count if total.count else None
+    ),
     **dict.fromkeys(METRIC_NAMES, unexpected),
 }
 
@@ -102,7 +90,7 @@ class Builtin(MetricProvider):
     @classmethod
     def get_evaluation_dependencies(cls, metric: MetricConfiguration, *_: Any, **__: Any) -> dict:
         other_table = metric.metric_domain_kwargs.get("table")
-        if other_table or metric.metric_name not in PROMISES:
+        if other_table or metric.metric_name not in REQUESTS:
             needed = "another table" if other_table else metric.metric_name
             raise MetricProviderError(
                 f"This expectation doesn't run on a Dask datasource: it needs {needed}. "
@@ -111,11 +99,5 @@ class Builtin(MetricProvider):
             )
         return {}
 
-    def promise(cls, plan: Plan, metric: MetricConfiguration) -> Promise:
-        return PROMISES[metric.metric_name](plan, metric)
-
-
-def register_builtins(engine: Any) -> None:
-    for name, definition in list(registry._registered_metrics.items()):
-        keys = definition["metric_domain_keys"], definition["metric_value_keys"]
-        registry.register_metric(name, *keys, engine, Builtin, Builtin.promise)
+    def promise(cls, work: BatchWork, metric: MetricConfiguration) -> Promise:
+        return REQUESTS[metric.metric_name](work, metric)

@@ -1,33 +1,52 @@
 """The datasource and its assets: what a project stores."""
 
+import codecs
 import datetime
 import os
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, ClassVar, Literal
+from urllib.parse import unquote
 
 import dask.dataframe as dd
-import fsspec
 from great_expectations.core.batch import BatchMarkers, LegacyBatchDefinition
 from great_expectations.core.batch_definition import BatchDefinition
 from great_expectations.core.id_dict import BatchSpec, IDDict
 from great_expectations.datasource.fluent import BatchRequest, DataAsset, Datasource
-from great_expectations.datasource.fluent.interfaces import Batch
-from great_expectations.datasource.fluent.sources import DataSourceManager
+from great_expectations.datasource.fluent.interfaces import Batch, HeadData
 from great_expectations.exceptions.exceptions import BuildBatchRequestError
 
 from dc_dask import redact
 
-from .batch import DaskBatchData
-from .engine import DaskExecutionEngine
+from .. import internals
+from .engine import DaskBatchData, DaskExecutionEngine
+from .tables import BatchPath, BatchTable, csv_table, frame_table, parquet_table
 
 # `{day}` is a batch parameter; `${DAY}` is one of GX's configuration variables.
 PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
-FOLDER_COLUMN = re.compile(r"([^/=]+)=[^/]*/")
+FOLDER_KEY = re.compile(r"([^/=]+)=")
+PARAMETER_KEY = re.compile(r"([^/=]+)=\{\w+\}")
+
+
+class DaskBatch(internals.StorableBatch):
+    """GX's own `columns` and `head` would hide why a batch can't be read."""
+
+    data: Any
+
+    def columns(self) -> list[str]:
+        return self.data.open_table().columns
+
+    def head(self, n_rows: int = 5, fetch_all: bool = False) -> HeadData:
+        return HeadData(self.data.open_table().head(n_rows, fetch_all))
 
 
 class _DaskAsset(DataAsset):
-    def _open(self, engine: DaskExecutionEngine, options: dict[str, Any]) -> tuple[DaskBatchData, BatchSpec]:
+    def _open_table(self, options: dict[str, Any]) -> BatchTable:
+        raise NotImplementedError
+
+    def _describe(self, options: dict[str, Any]) -> dict[str, str]:
+        """What a result says of its batch."""
         raise NotImplementedError
 
     def add_batch_definition_whole_dataframe(self, name: str) -> BatchDefinition:
@@ -45,11 +64,11 @@ class _DaskAsset(DataAsset):
         request: BatchRequest = BatchRequest(
             datasource_name=self.datasource.name, data_asset_name=self.name, options=options or {}
         )
-        self._validate_batch_request(request)
+        self._require_parameters(request.options)
         return request
 
-    def _validate_batch_request(self, batch_request: BatchRequest) -> None:
-        needed, given = sorted(self.get_batch_parameters_keys()), sorted(batch_request.options)
+    def _require_parameters(self, options: dict[str, Any]) -> None:
+        needed, given = sorted(self.get_batch_parameters_keys()), sorted(options)
         if needed != given:
             raise BuildBatchRequestError(
                 message=f"The asset {self.name!r} needs the batch parameters {needed}, but was given {given}."
@@ -59,19 +78,17 @@ class _DaskAsset(DataAsset):
         return [IDDict({key: value for key, value in batch_request.options.items() if key != "dataframe"})]
 
     def get_batch(self, batch_request: BatchRequest) -> Batch:
-        self._validate_batch_request(batch_request)
-        data, spec = self._open(self.datasource.get_execution_engine(), batch_request.options)
+        options = batch_request.options
+        self._require_parameters(options)
         now = datetime.datetime.now(datetime.UTC)
-        return Batch(
+        return DaskBatch(
             datasource=self.datasource,
             data_asset=self,
             batch_request=batch_request,
-            data=data,
-            metadata=self._get_batch_metadata_from_batch_request(
-                batch_request, ignore_options=("dataframe",)
-            ),
+            data=DaskBatchData(self.datasource.get_execution_engine(), partial(self._open_table, options)),
+            metadata=internals.batch_metadata(self, batch_request),
             batch_markers=BatchMarkers(ge_load_time=now.strftime("%Y%m%dT%H%M%S.%fZ")),
-            batch_spec=BatchSpec(spec, data_asset_name=self.name),
+            batch_spec=BatchSpec(self._describe(options), data_asset_name=self.name),
             batch_definition=LegacyBatchDefinition(
                 datasource_name=self.datasource.name,
                 data_connector_name="fluent",
@@ -89,12 +106,17 @@ class DataFrameAsset(_DaskAsset):
     def get_batch_parameters_keys(self, partitioner: Any = None) -> tuple[str, ...]:
         return ("dataframe",)
 
-    def _open(self, engine: DaskExecutionEngine, options: dict[str, Any]) -> tuple[DaskBatchData, BatchSpec]:
-        frame = options["dataframe"]
-        if not isinstance(frame, dd.DataFrame):
+    def _require_parameters(self, options: dict[str, Any]) -> None:
+        super()._require_parameters(options)
+        if not isinstance(frame := options["dataframe"], dd.DataFrame):
             kind = f"{type(frame).__module__.partition('.')[0]}.{type(frame).__name__}"
             raise BuildBatchRequestError(message=f"The asset {self.name!r} needs a Dask frame, not a {kind}.")
-        return DaskBatchData(engine, frame), BatchSpec(batch_data="DaskDataFrame")
+
+    def _open_table(self, options: dict[str, Any]) -> BatchTable:
+        return frame_table(options["dataframe"])
+
+    def _describe(self, options: dict[str, Any]) -> dict[str, str]:
+        return {"batch_data": "DaskDataFrame"}
 
 
 class _PathAsset(_DaskAsset):
@@ -103,19 +125,17 @@ class _PathAsset(_DaskAsset):
     def get_batch_parameters_keys(self, partitioner: Any = None) -> tuple[str, ...]:
         return tuple(dict.fromkeys(PLACEHOLDER.findall(self.path)))
 
-    def _open(self, engine: DaskExecutionEngine, options: dict[str, Any]) -> tuple[DaskBatchData, BatchSpec]:
-        def fill(path: str) -> str:
-            return PLACEHOLDER.sub(lambda found: str(options.get(found[1], found[0])), path)
+    def _batch_path(self, options: dict[str, Any]) -> BatchPath:
+        location = _filled(internals.with_variables(self.datasource, self.path), options)
+        return BatchPath(location, FOLDER_KEY.findall(unquote(location)), PARAMETER_KEY.findall(self.path))
 
-        path = fill(self.datasource._config_provider.substitute_config(self.path))
-        # `day={day}/` picks one partition of a dataset, whose baseline has the column `day`.
-        data = DaskBatchData(engine, path, folder_columns=re.findall(r"([^/=]+)=\{\w+\}", self.path))
-        self._mark_text(data, path)
+    def _describe(self, options: dict[str, Any]) -> dict[str, str]:
         # Results show the path before its variables are filled in, since those may be secrets.
-        return data, BatchSpec(path=redact(fill(self.path)))
+        return {"path": redact(_filled(self.path, options))}
 
-    def _mark_text(self, data: DaskBatchData, path: str) -> None:
-        raise NotImplementedError
+
+def _filled(path: str, options: dict[str, Any]) -> str:
+    return PLACEHOLDER.sub(lambda found: str(options.get(found[1], found[0])), path)
 
 
 class ParquetAsset(_PathAsset):
@@ -123,11 +143,8 @@ class ParquetAsset(_PathAsset):
 
     type: Literal["parquet"] = "parquet"
 
-    def _mark_text(self, data: DaskBatchData, path: str) -> None:
-        # Folders such as `year=2013` give columns of text, which `Column("year") == 2013` would never match.
-        filesystem, root = fsspec.url_to_fs(path)
-        files = filesystem.expand_path(root, recursive=True)
-        data.text_columns = {name for file in files for name in FOLDER_COLUMN.findall(file)}
+    def _open_table(self, options: dict[str, Any]) -> BatchTable:
+        return parquet_table(self._batch_path(options))
 
 
 class CSVAsset(_PathAsset):
@@ -135,10 +152,10 @@ class CSVAsset(_PathAsset):
 
     type: Literal["csv"] = "csv"
     dtype: dict[str, str] | None = None
+    encoding: str | None = None
 
-    def _mark_text(self, data: DaskBatchData, path: str) -> None:
-        data.dtypes = self.dtype or {}
-        data.text_columns = set(data.columns)
+    def _open_table(self, options: dict[str, Any]) -> BatchTable:
+        return csv_table(self._batch_path(options), self.dtype or {}, self.encoding)
 
 
 class DaskDatasource(Datasource):
@@ -163,14 +180,14 @@ class DaskDatasource(Datasource):
 
     def add_dataframe_asset(self, name: str, batch_metadata: dict | None = None) -> DataFrameAsset:
         """Add an asset whose Dask frame is the batch parameter `dataframe`."""
-        return self._add_asset(DataFrameAsset(name=name, batch_metadata=batch_metadata or {}))
+        return internals.add_asset(self, DataFrameAsset(name=name, batch_metadata=batch_metadata or {}))
 
     def add_parquet_asset(
         self, name: str, path: str | os.PathLike[str], batch_metadata: dict | None = None
     ) -> ParquetAsset:
         """Add Parquet files. Each `{name}` in `path` is a batch parameter."""
-        return self._add_asset(
-            ParquetAsset(name=name, path=os.fspath(path), batch_metadata=batch_metadata or {})
+        return internals.add_asset(
+            self, ParquetAsset(name=name, path=os.fspath(path), batch_metadata=batch_metadata or {})
         )
 
     def add_csv_asset(
@@ -179,13 +196,14 @@ class DaskDatasource(Datasource):
         path: str | os.PathLike[str],
         dtype: dict[str, str] | None = None,
         batch_metadata: dict | None = None,
+        encoding: str | None = None,
     ) -> CSVAsset:
         """Add CSV files. Each `{name}` in `path` is a batch parameter; `dtype` overrides inferred types."""
-        return self._add_asset(
-            CSVAsset(name=name, path=os.fspath(path), dtype=dtype, batch_metadata=batch_metadata or {})
-        )
+        asset = CSVAsset(name=name, path=os.fspath(path), dtype=dtype, batch_metadata=batch_metadata or {})
+        if encoding is not None:  # GX stores even a None, which earlier releases would refuse to load
+            asset.encoding = codecs.lookup(encoding).name
+        return internals.add_asset(self, asset)
 
 
 # GX names these methods after the stored type; users call `add_dask`, `update_dask` and so on.
-for action in ("add", "update", "add_or_update"):
-    getattr(DataSourceManager, f"_register_{action}_datasource")(DaskDatasource, "dask")
+internals.name_datasource_methods(DaskDatasource, "dask")

@@ -1,26 +1,36 @@
 """The execution engine. No metric on it depends on another, so GX asks for a suite's metrics all at once."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NoReturn
+from typing import Any
 
+from great_expectations.core.batch import BatchData
 from great_expectations.exceptions import MetricResolutionError
-from great_expectations.execution_engine import ExecutionEngine
-from great_expectations.expectations.registry import get_metric_provider
 from great_expectations.validator.metric_configuration import MetricConfiguration
 
 from dc_dask import redact
 
-from .builtins import register_builtins
-from .plan import Plan
+from .. import internals
+from ..promises import Promise, broken
+from .builtins import Builtin
+from .tables import BatchTable
+from .work import BatchWork
 
 
-class DaskExecutionEngine(ExecutionEngine):
-    """Its metric functions take `(cls, plan, metric)`, and return a function that gives the value."""
+class DaskBatchData(BatchData):
+    """The table is opened when it is validated, so that a missing one is a result like any other."""
+
+    def __init__(self, engine: Any, open_table: Callable[[], BatchTable]) -> None:
+        super().__init__(engine)
+        self.open_table = open_table
+
+
+class DaskExecutionEngine(internals.MetricsOnlyEngine):
+    """Its metric functions take `(cls, work, metric)`, and return a promise of the value."""
 
     def __init__(self) -> None:
         super().__init__(caching=False)
         self._resolving: Any = None
-        self._promises: dict[Any, Callable[[], Any]] = {}
+        self._promises: dict[Any, Promise] = {}
 
     def resolve_metrics(
         self,
@@ -35,10 +45,10 @@ class DaskExecutionEngine(ExecutionEngine):
         wanted = sorted(
             metrics_to_resolve, key=lambda metric: "result_format" not in metric.metric_value_kwargs
         )
-        plans: dict[Any, Plan] = {}
+        work: dict[str, BatchWork] = {}
         for metric in wanted:
             if metric.id not in self._promises:
-                self._promises[metric.id] = self._promise(metric, plans)
+                self._promises[metric.id] = self._promise(metric, work)
         values = {}
         for metric in wanted:
             try:
@@ -47,32 +57,15 @@ class DaskExecutionEngine(ExecutionEngine):
                 raise MetricResolutionError(redact(error), failed_metrics=[metric]) from error
         return values
 
-    def _promise(self, metric: MetricConfiguration, plans: dict[Any, Plan]) -> Callable[[], Any]:
-        batch_id = metric.metric_domain_kwargs.get("batch_id") or self.batch_manager.active_batch_data_id
+    def _promise(self, metric: MetricConfiguration, work: dict[str, BatchWork]) -> Promise:
+        batch_id = str(metric.metric_domain_kwargs.get("batch_id") or self.batch_manager.active_batch_data_id)
         try:
-            if batch_id not in plans:
-                data: Any = self.batch_manager.batch_data_cache[str(batch_id)]
-                plans[batch_id] = Plan(data)
-            provider, promise = get_metric_provider(metric.metric_name, self)
-            return promise(provider, plans[batch_id], metric)
+            if batch_id not in work:
+                data: Any = self.batch_manager.batch_data_cache[batch_id]
+                work[batch_id] = BatchWork(data.open_table)
+            return internals.metric_function(metric.metric_name, self)(work[batch_id], metric)
         except Exception as error:
-            return _raising(error)
-
-    def _never_called(self, *_: Any, **__: Any) -> NoReturn:
-        raise NotImplementedError(
-            "The Dask engine gets batches from assets, and filters rows as pandas does."
-        )
-
-    get_batch_data_and_markers = _never_called
-    _comparison_condition_to_filter_clause = _nullity_condition_to_filter_clause = _never_called
-    _and_condition_to_filter_clause = _or_condition_to_filter_clause = _never_called
+            return broken(error)
 
 
-def _raising(error: Exception) -> Callable[[], NoReturn]:
-    def promise() -> NoReturn:
-        raise error
-
-    return promise
-
-
-register_builtins(DaskExecutionEngine)
+internals.register_all_metrics(DaskExecutionEngine, Builtin, Builtin.promise)

@@ -1,7 +1,9 @@
 """Tables and batches for the plugin's tests."""
 
+import json
 import uuid
 
+import dask
 import dask.dataframe as dd
 import great_expectations as gx
 import numpy as np
@@ -9,6 +11,20 @@ import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
 import dc_expectations  # noqa: F401 (registers the datasource)
+
+FORMATS = [
+    "BOOLEAN_ONLY",
+    "BASIC",
+    "SUMMARY",
+    "COMPLETE",
+    {"result_format": "SUMMARY", "partial_unexpected_count": 2, "return_unexpected_index_query": True},
+    {"result_format": "COMPLETE", "unexpected_index_column_names": ["key"], "include_unexpected_rows": True},
+    {
+        "result_format": "COMPLETE",
+        "unexpected_index_column_names": ["key"],
+        "exclude_unexpected_values": True,
+    },
+]
 
 
 def orders(rows=2000, seed=0):
@@ -55,8 +71,9 @@ def dask_batch(context, frame, partitions=3):
     return frame_definition(context, "dask").get_batch({"dataframe": frame})
 
 
-def file_batch(context, kind, path, **options):
-    asset = getattr(context.data_sources.add_dask(name()), f"add_{kind}_asset")("orders", path, **options)
+def file_batch(context, kind, path, engine="dask", **options):
+    source = getattr(context.data_sources, f"add_{engine}")(name())
+    asset = getattr(source, f"add_{kind}_asset")("orders", path, **options)
     return asset.add_batch_definition_whole_dataframe("all").get_batch()
 
 
@@ -79,3 +96,32 @@ def error_of(result):
     info = result.exception_info
     infos = [info] if "raised_exception" in info else info.values()
     return " ".join(each["exception_message"] for each in infos if each["raised_exception"])
+
+
+def outcome(result):
+    values = dict(result.result)
+    if isinstance(values.get("observed_value"), float | np.floating):
+        values["observed_value"] = float(f"{values['observed_value'] + 0.0:.6g}")
+    if "unexpected_rows" in values:
+        rows = values["unexpected_rows"]
+        values["unexpected_rows"] = [list(rows.index), rows.to_json(orient="records", date_format="iso")]
+    text = json.dumps(gx.util.convert_to_json_serializable(values), sort_keys=True)
+    return result.expectation_config.type, bool(result.success), bool(error_of(result)), text
+
+
+def assert_agree(actual, expected, expectations, result_format="COMPLETE"):
+    on_dask, on_pandas = (
+        [outcome(result) for result in validate(batch, expectations, result_format=result_format)]
+        for batch in (actual, expected)
+    )
+    for ours, theirs in zip(on_dask, on_pandas, strict=True):
+        assert ours == theirs
+
+
+def cut(frame, edges):
+    """A Dask frame of these very rows and types; partitions may be empty."""
+    edges = [0, *sorted(edges), len(frame)]
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_map(
+            lambda i: frame.iloc[edges[i] : edges[i + 1]], range(len(edges) - 1), meta=frame[:0]
+        )

@@ -2,7 +2,6 @@
 
 import datetime
 import decimal
-import json
 from unittest import mock
 
 import dask
@@ -11,12 +10,25 @@ import great_expectations as gx
 import great_expectations.expectations as gxe
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
 import pytest
 from great_expectations.expectations.row_conditions import Column
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
-from tests.expectations.support import dask_batch, error_of, file_batch, pandas_batch, quiet, validate
+from tests.expectations.support import (
+    FORMATS,
+    assert_agree,
+    cut,
+    dask_batch,
+    error_of,
+    file_batch,
+    pandas_batch,
+    quiet,
+    validate,
+)
 
 DAY = datetime.datetime(2024, 1, 1)
 CELLS = {
@@ -29,19 +41,6 @@ CELLS = {
     "category": st.sampled_from([None, "a", "ab", "B"]),
     "datetime64[ns]": st.none() | st.integers(0, 4).map(lambda days: DAY + datetime.timedelta(days)),
 }
-FORMATS = [
-    "BOOLEAN_ONLY",
-    "BASIC",
-    "SUMMARY",
-    "COMPLETE",
-    {"result_format": "SUMMARY", "partial_unexpected_count": 2, "return_unexpected_index_query": True},
-    {"result_format": "COMPLETE", "unexpected_index_column_names": ["key"], "include_unexpected_rows": True},
-    {
-        "result_format": "COMPLETE",
-        "unexpected_index_column_names": ["key"],
-        "exclude_unexpected_values": True,
-    },
-]
 CONDITIONS = [
     None,
     Column("key") > 3,
@@ -79,35 +78,6 @@ def column_expectations(dtype, mostly=1, condition=None):
                 gxe.ExpectColumnSumToBeBetween(**on, **bounds),
             ]
     return expectations
-
-
-def outcome(result):
-    values = dict(result.result)
-    if isinstance(values.get("observed_value"), float | np.floating):
-        values["observed_value"] = float(f"{values['observed_value'] + 0.0:.6g}")
-    if "unexpected_rows" in values:
-        rows = values["unexpected_rows"]
-        values["unexpected_rows"] = [list(rows.index), rows.to_json(orient="records", date_format="iso")]
-    text = json.dumps(gx.util.convert_to_json_serializable(values), sort_keys=True)
-    return result.expectation_config.type, bool(result.success), bool(error_of(result)), text
-
-
-def assert_agree(actual, expected, expectations, result_format="COMPLETE"):
-    on_dask, on_pandas = (
-        [outcome(result) for result in validate(batch, expectations, result_format=result_format)]
-        for batch in (actual, expected)
-    )
-    for ours, theirs in zip(on_dask, on_pandas, strict=True):
-        assert ours == theirs
-
-
-def cut(frame, edges):
-    """A Dask frame of these very rows and types; partitions may be empty."""
-    edges = [0, *sorted(edges), len(frame)]
-    with dask.config.set({"dataframe.convert-string": False}):
-        return dd.from_map(
-            lambda i: frame.iloc[edges[i] : edges[i + 1]], range(len(edges) - 1), meta=frame[:0]
-        )
 
 
 @pytest.mark.parametrize("dtype", CELLS)
@@ -234,6 +204,89 @@ def test_times_in_other_units_agree(context, last):
     frame = pd.DataFrame({"x": times, "key": range(4)})
     expectations = column_expectations("datetime64[ns]", condition=Column("x") >= DAY)
     assert_agree(dask_batch(context, frame, 4), pandas_batch(context, frame), expectations)
+
+
+INSTANTS = pd.Series(pd.date_range(DAY, periods=8, freq="37min"))
+COUNTS = pd.Series(range(8))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (INSTANTS.dt.as_unit("us"), INSTANTS.dt.as_unit("ns")),
+        (INSTANTS.dt.as_unit("s"), INSTANTS.astype(object)),
+        (INSTANTS.astype("timestamp[ms][pyarrow]"), INSTANTS.astype("category")),
+        (
+            INSTANTS.dt.tz_localize("UTC"),
+            INSTANTS.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo").astype(object),
+        ),
+        (INSTANTS.dt.tz_localize("UTC"), INSTANTS.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
+        ((INSTANTS - DAY).dt.as_unit("ms"), (INSTANTS - DAY).dt.as_unit("ns")),
+        (COUNTS, COUNTS.astype(object)),
+        (COUNTS.astype("float32"), COUNTS.map(decimal.Decimal)),
+        (COUNTS.astype("Int8"), COUNTS.astype("category")),
+        (COUNTS + 2**62, (COUNTS + 2**62).astype("uint64")),
+        (COUNTS.astype(str).astype("string[pyarrow]"), COUNTS.astype(str).astype("category")),
+        (COUNTS.astype(str).astype("string"), pd.Series([*map(str, range(8)), 99], dtype=object)),
+    ],
+    ids=lambda values: str(values.dtype),
+)
+def test_equal_values_repeat_whatever_their_types(context, first, second):
+    lone = [first.iloc[:0] for _ in range(14)]  # more partitions make more buckets
+    parts = [values.to_frame("x") for values in (first, second, *lone)]
+    with dask.config.set({"dataframe.convert-string": False}):
+        frame = dd.from_map(lambda i: parts[i], range(16), meta=parts[0][:0], enforce_metadata=False)
+    result = dask_batch(context, frame).validate(gxe.ExpectColumnValuesToBeUnique(column="x"))
+    assert result.result["unexpected_count"] == 16
+
+
+def test_integers_are_not_rounded_to_meet_floats(context):
+    parts = [pd.DataFrame({"x": [2**62 + 1, 2**62 + 2]}), pd.DataFrame({"x": [0.5]})]
+    frame = dd.from_map(lambda i: parts[i], [0, 1], meta=parts[0][:0], enforce_metadata=False)
+    assert dask_batch(context, frame).validate(gxe.ExpectColumnValuesToBeUnique(column="x")).success
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_long_codes_keep_their_digits_beside_a_null(context, tmp_path, kind):
+    codes = pa.array([10**18 + 1, 10**18 + 2, None, 10**18 + 3])
+    write = {"csv": pyarrow.csv.write_csv, "parquet": pq.write_table}[kind]
+    write(pa.table({"x": codes, "key": range(4)}), tmp_path / f"a.{kind}")
+    unique, total = validate(
+        file_batch(context, kind, tmp_path / f"a.{kind}"),
+        [
+            gxe.ExpectColumnValuesToBeUnique(column="x"),
+            gxe.ExpectColumnSumToBeBetween(column="x", min_value=0, row_condition=Column("x") != 10**18 + 2),
+        ],
+    )
+    assert unique.success
+    assert total.result["observed_value"] == 2 * 10**18 + 4
+
+
+@pytest.mark.parametrize("last", ["12:00", "00:00:00.005", "00:00:00.000000001"])
+def test_a_regex_sees_times_alike_in_any_partitions(context, last):
+    frame = pd.DataFrame({"x": pd.Series([DAY, DAY, None, f"2024-01-02 {last}"], dtype="datetime64[ns]")})
+    patterns = [r"-01$", r" 00:00:00$", r"\.000$", r"\.0{9}$"]
+    expectations = [gxe.ExpectColumnValuesToMatchRegex(column="x", regex=pattern) for pattern in patterns]
+    assert_agree(dask_batch(context, cut(frame, [1, 3])), pandas_batch(context, frame), expectations)
+
+
+@pytest.mark.parametrize(
+    "text", ["x,y\n1,2\n,\n,\n", 'x\na\n""\nb\n""\n', "x\na\n" + "\n" * 9, "x,y\n1,2\n ,3\n"]
+)
+def test_csv_blanks_are_what_pandas_makes_of_them(context, tmp_path, text):
+    (tmp_path / "a.csv").write_text(text)
+    batches = (file_batch(context, "csv", tmp_path / "a.csv", engine) for engine in ("dask", "pandas"))
+    assert_agree(*batches, column_expectations("string"))
+
+
+@pytest.mark.parametrize("index", [[3, 5, 6, 9], pd.RangeIndex(2, 10, 2)], ids=["stored", "range"])
+def test_a_parquet_index_is_seen_as_pandas_sees_it(context, tmp_path, index):
+    pd.DataFrame({"x": [1, 7, 7, 2]}, pd.Index(index, name="key")).to_parquet(tmp_path / "a.parquet")
+    batches = (
+        file_batch(context, "parquet", tmp_path / "a.parquet", engine) for engine in ("dask", "pandas")
+    )
+    expectations = column_expectations("int64", condition=Column("key") > 3)
+    assert_agree(*batches, [*expectations, gxe.ExpectTableColumnCountToEqual(value=1)])
 
 
 def test_large_integers_are_exact(context):

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import ClassVar, Literal
 
+import dask.dataframe as dd
 import great_expectations as gx
 import great_expectations.expectations as gxe
 import pytest
@@ -13,7 +14,7 @@ from great_expectations.expectations.row_conditions import Column
 
 import dc_dask
 import dc_expectations as dce
-from tests.expectations.support import dask_batch, drifted, frame_definition, orders, quiet
+from tests.expectations.support import drifted, frame_definition, orders, quiet
 from tests.services import run_chromium
 
 NAME = "<img src=x onerror=\"document.title='ran'\"> $baseline {{ 1 }}"
@@ -48,7 +49,7 @@ def project(tmp_path_factory):
         dce.ExpectColumnsToBeIndependent(x_columns="weight", y_columns=["price", NAME], alpha=0.01),
         dce.ExpectColumnsToBeDependent(x_columns="weight", y_columns=NAME, robustness=5),
         dce.ExpectColumnsToBeDependent(
-            x_columns="weight", y_columns="price", row_condition=Column("weight") > 2
+            x_columns="weight", y_columns="price", row_condition=Column("weight") > 2, min_share=0.1
         ),
         dce.ExpectColumnsToBeIndependent(x_columns="weight", y_columns=LABEL),
         gxe.ExpectColumnValuesToBeBetween(column="weight", max_value=20),
@@ -61,7 +62,7 @@ def project(tmp_path_factory):
         actions=[UpdateDataDocsAction(name="docs"), RecordSeverity(name="record")],
     )
     result = context.checkpoints.add(checkpoint).run(
-        batch_parameters={"dataframe": dask_batch(context, frame).data.dataframe},
+        batch_parameters={"dataframe": dd.from_pandas(frame, 3)},
         expectation_parameters={"gone": "<img src=gone>.baseline"},
     )
     assert not result.success
@@ -93,6 +94,7 @@ def test_each_expectation_reads_as_a_sentence(project, section):
     )
     assert f"weight must be related to {NAME}, allowing for 5 bad rows." in text
     assert "If weight > 2, then weight must be related to price" in text
+    assert "with a changed share of at least 10%." in text
 
 
 def test_a_failure_shows_its_reason_columns_and_charts(project):

@@ -5,12 +5,16 @@ import os
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+from unittest import mock
 
 import dask.dataframe as dd
 import great_expectations as gx
 import great_expectations.expectations as gxe
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import sqlalchemy as sa
 from great_expectations.exceptions.exceptions import BuildBatchRequestError
@@ -199,6 +203,129 @@ def test_threads_that_share_a_sql_asset(baseline, load):
         )
 
 
+def load_all_before_validating(monkeypatch, threads):
+    """The worst timing: every thread has loaded its batch before any of them looks at one."""
+    loaded, graph_validate = threading.Barrier(threads, timeout=60), Validator.graph_validate
+
+    def wait_and_validate(*args, **kwargs):
+        loaded.wait()
+        return graph_validate(*args, **kwargs)
+
+    monkeypatch.setattr(Validator, "graph_validate", wait_and_validate)
+
+
+@pytest.mark.parametrize("load", ["sqlite", SERVICES[0]], indirect=True)
+def test_threads_whose_batch_definitions_share_an_id(baseline, load, monkeypatch):
+    first, second = pd.Timestamp("2024-01-01"), pd.Timestamp("2024-01-02")
+    days = [orders(2500).assign(sold=first, sent=second), drifted(2501).assign(sold=second, sent=first)]
+    table = load(pd.concat(days)).data_asset
+    definitions = [table.add_batch_definition_daily(column, column=column) for column in ("sold", "sent")]
+    engines = set()
+
+    def check(definition):
+        batch = definition.get_batch({"year": 2024, "month": 1, "day": 1})
+        engines.add(batch.data.execution_engine)
+        drift, count = validate(
+            batch,
+            [dce.ExpectTableToMatchBaseline(baseline=baseline), gxe.ExpectTableRowCountToEqual(value=0)],
+        )
+        return drift.success, drift.result["details"]["rows"], count.result["observed_value"]
+
+    load_all_before_validating(monkeypatch, 2)
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(check, definitions * 3)) == [(True, 2500, 2500), (False, 2501, 2501)] * 3
+    # Each engine has its own connections, so there must be no more than GX's own caching would make.
+    gx_caches = table.datasource.get_execution_engine() is table.datasource.get_execution_engine()
+    assert len(engines) == (2 if gx_caches else 6)
+
+
+def test_every_kind_of_datasource_keeps_threads_apart():
+    source = gx.datasource.fluent.PandasS3Datasource(name="s3", bucket="unused")
+    with (
+        mock.patch.object(type(source), "_get_s3_client", return_value="client"),
+        ThreadPoolExecutor(1) as pool,
+    ):
+        mine = source.get_execution_engine()
+        assert pool.submit(source.get_execution_engine).result() is not mine
+        assert source.get_execution_engine() is mine
+
+
+def codes(seed, choices, rows=3000):
+    """Nulls lie only in the last block, so that a type guessed for each block would differ."""
+    picks = np.random.default_rng(seed).integers(len(choices), size=rows)
+    return [choices[pick] for pick in picks[:-30]] + [None] * 30
+
+
+def assert_matches_its_file(batch, table, tmp_path):
+    pq.write_table(table, tmp_path / "reference.parquet")
+    reference = dc_dask.Baseline.fit(
+        tmp_path / "reference.parquet", types=dict.fromkeys(table.column_names, "category")
+    )
+    reference.save(str(tmp_path / "b.baseline"))
+    result = batch.validate(dce.ExpectTableToMatchBaseline(baseline=tmp_path / "b.baseline"))
+    assert (result.success, result.result["observed_value"]) == (True, 0), result.result["details"]["reason"]
+
+
+EANS = [Decimal(code) for code in (4006381333931, 5012345678900, 8712345678906)]
+LONG_CODES = [10**18 + last for last in (1, 2, 3)]
+SQL_COLUMNS = {
+    "BIGINT": (pa.int64(), LONG_CODES),
+    "NUMERIC(13, 0)": (pa.decimal128(13, 0), EANS),
+    "NUMERIC(19, 0)": (pa.decimal128(19, 0), list(map(Decimal, LONG_CODES))),
+    "NUMERIC(6, 2)": (pa.decimal128(6, 2), [Decimal("1.50"), Decimal("2.00"), Decimal("9.99")]),
+}
+
+
+@pytest.mark.parametrize("load", ["sqlite", SERVICES[0]], indirect=True)
+@pytest.mark.parametrize("sql_type", SQL_COLUMNS)
+def test_sql_codes_keep_their_digits(load, tmp_path, sql_type):
+    arrow_type, choices = SQL_COLUMNS[sql_type]
+    cells, source = codes(0, choices), load(orders(1)).datasource
+    table = name()
+    with source.get_engine().begin() as connection:
+        connection.execute(sa.text(f"create table {table} (code {sql_type})"))
+        values = ", ".join(f"({'null' if cell is None else cell})" for cell in cells)
+        connection.execute(sa.text(f"insert into {table} values {values}"))
+    batch = (
+        source.add_table_asset(table, table_name=table).add_batch_definition_whole_table("all").get_batch()
+    )
+    blocks = streams.sql_stream(batch.data.execution_engine, {"batch_id": loaded(batch)}).blocks(["code"])
+    assert [cell and Decimal(str(cell)) for block in blocks for cell in block["code"]] == cells
+    assert_matches_its_file(batch, pa.table({"code": pa.array(cells, arrow_type)}), tmp_path)
+
+
+def loaded(batch):
+    batch.data.execution_engine.load_batch_data(batch.id, batch.data)
+    return batch.id
+
+
+SPARK_COLUMNS = {
+    "long": (pa.int64(), LONG_CODES),
+    "decimal": (pa.decimal128(13, 0), EANS),
+    "struct": (
+        pa.struct({"os": pa.string(), "version": pa.int64()}),
+        [{"os": "ios", "version": 1}, {"os": "android", "version": None}],
+    ),
+    "map": (pa.map_(pa.string(), pa.int64()), [[("b", 1), ("a", 2)], [("c", 3)]]),
+    "array of structs": (pa.list_(pa.struct({"sku": pa.string()})), [[{"sku": "a"}], [{"sku": "b"}] * 2]),
+    "binary": (pa.binary(), [b"\xff\x00", b"ab"]),
+    "float": (pa.float32(), [0.1, 0.7]),
+}
+
+
+@pytest.mark.services
+@pytest.mark.parametrize("spark_type", SPARK_COLUMNS)
+def test_spark_cells_match_their_parquet_file(context, spark, tmp_path, monkeypatch, spark_type):
+    monkeypatch.setattr(streams, "BLOCK_CELLS", 1)
+    arrow_type, choices = SPARK_COLUMNS[spark_type]
+    table = pa.table({"code": pa.array(codes(0, choices), arrow_type)})
+    pq.write_table(table, tmp_path / "batch.parquet")
+    frame = spark.read.parquet(str(tmp_path / "batch.parquet"))
+    assert_matches_its_file(
+        frame_definition(context, "spark").get_batch({"dataframe": frame}), table, tmp_path
+    )
+
+
 def ten_expectations(baseline):
     return [
         dce.ExpectTableToMatchBaseline(baseline=baseline),
@@ -256,6 +383,17 @@ def test_on_a_cluster_no_partition_reaches_the_client(context, baseline, client)
     assert [(result.success, error_of(result)) for result in results] == [(True, "")] * 10
 
 
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_files_are_typed_and_judged_on_a_cluster(context, baseline, client, tmp_path, monkeypatch, kind):
+    monkeypatch.setattr("dc_dask.sources.arrow.PIECE_BYTES", 1)  # a partition for each file
+    for part in range(4):
+        getattr(orders(750, seed=part), f"to_{kind}")(tmp_path / f"{part}.{kind}", index=False)
+    batch = file_batch(context, kind, tmp_path)
+    results = validate(batch, ten_expectations(baseline))
+    assert [(result.success, error_of(result)) for result in results] == [(True, "")] * 10
+    assert batch.head(751).data.shape == (751, 5)
+
+
 @pytest.mark.parametrize("engine", ["pandas", "dask", SERVICES[1]])
 def test_threads_that_share_an_asset_each_judge_their_own_batch(
     context, baseline, engine, monkeypatch, request
@@ -269,13 +407,7 @@ def test_threads_that_share_an_asset_each_judge_their_own_batch(
     suite = context.suites.add(gx.ExpectationSuite("s", expectations))
     definition = gx.ValidationDefinition(name="v", data=frame_definition(context, engine), suite=suite)
     context.validation_definitions.add(definition)
-    # The worst timing: every thread has loaded its batch before any of them looks at one.
-    loaded, graph_validate = threading.Barrier(len(frames), timeout=60), Validator.graph_validate
-    monkeypatch.setattr(
-        Validator,
-        "graph_validate",
-        lambda *args, **kwargs: (loaded.wait(), graph_validate(*args, **kwargs))[1],
-    )
+    load_all_before_validating(monkeypatch, len(frames))
     with ThreadPoolExecutor(len(frames)) as pool:
         runs = pool.map(lambda frame: definition.run(batch_parameters={"dataframe": frame}), frames)
         seen = [(run.success, run.results[0].result["details"]["rows"]) for run in runs]
@@ -294,8 +426,9 @@ def test_paths_take_batch_parameters_and_variables(context, tmp_path, monkeypatc
     assert result.meta["batch_spec"] == {"path": "${LAKE}/2.parquet", "data_asset_name": "orders"}
     with pytest.raises(BuildBatchRequestError, match="day"):
         definition.get_batch()
-    with pytest.raises(FileNotFoundError, match=r"3\.parquet"):
-        definition.get_batch({"day": 3})
+    for look in ("head", "columns"):
+        with pytest.raises(FileNotFoundError, match=r"3\.parquet"):
+            getattr(definition.get_batch({"day": 3}), look)()
 
 
 def test_one_partition_keeps_its_folder_column(context, tmp_path):

@@ -52,6 +52,32 @@ def test_a_bad_join_and_a_leak_fail(context, baseline):
 
 
 @ON_PANDAS_AND_DASK
+def test_min_share_catches_a_partly_bad_join(context, make_batch):
+    def results(frame):
+        shares = [None, 0.2, {"$PARAMETER": "least"}]
+        expectations = [
+            dce.ExpectColumnsToBeDependent(x_columns="weight", y_columns="price", min_share=share)
+            for share in shares
+        ]
+        return validate(make_batch(context, frame), expectations, expectation_parameters={"least": 0.2})
+
+    frame = orders(4000)
+    assert [result.success for result in results(frame)] == [True, True, True]
+    frame.loc[:2399, "price"] = np.roll(frame["price"][:2400], 1)
+    lenient, strict, by_parameter = results(frame)
+    assert (lenient.success, strict.success, by_parameter.success) == (True, False, False)
+    assert 0 < strict.result["observed_value"] < 0.2
+    assert "min_share" in strict.result["details"]["reason"]
+    assert "min_share" not in lenient.result["details"]["reason"]
+
+
+@pytest.mark.parametrize("share", [-0.1, 30, float("nan")])
+def test_min_share_must_be_a_share(share):
+    with pytest.raises(ValidationError, match="min_share"):
+        dce.ExpectColumnsToBeDependent(x_columns="a", y_columns="b", min_share=share)
+
+
+@ON_PANDAS_AND_DASK
 @pytest.mark.parametrize("fault", ["empty", "no rows match", "missing column", "too few rows"])
 def test_what_cannot_be_judged_fails_all_three(context, baseline, make_batch, fault):
     frame = {

@@ -2,15 +2,18 @@
 
 import difflib
 import json
+import re
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import great_expectations as gx
 import great_expectations.expectations as gxe
 import pytest
 
 import dc_expectations as dce
-from tests.expectations.support import drifted, quiet
+from tests.expectations.support import drifted, orders, pandas_batch, quiet
 
 RUN_CHECKPOINTS = """
 import json, sys
@@ -64,7 +67,9 @@ def test_a_new_process_runs_the_expectations_or_names_the_package(tmp_path, base
     for engine in ("pandas", "dask"):
         store_checkpoint(tmp_path / engine, engine, baseline)
     command = [sys.executable, "-c", RUN_CHECKPOINTS, tmp_path / "pandas", tmp_path / "dask"]
-    seen = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, cwd=tmp_path).stdout)
+    done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path)
+    assert "Overwriting" not in done.stderr  # GX's complaint about a renderer or metric registered twice
+    seen = json.loads(done.stdout)
     assert "dc_expectations" in seen["dask, not imported"]
     assert 'No module named "dc_expectations"' in seen["not installed"]
     verdicts = {
@@ -74,6 +79,72 @@ def test_a_new_process_runs_the_expectations_or_names_the_package(tmp_path, base
         "expect_columns_to_be_dependent": True,
     }
     assert seen["not imported"] == seen["dask, imported"] == verdicts
+
+
+RUN_WITHOUT_THE_PLUGIN = """
+import sys
+import great_expectations as gx
+
+context = gx.get_context(mode="file", project_root_dir=sys.argv[1])
+context.suites.get("orders").save()
+(checkpoint,) = context.checkpoints.all()
+result = checkpoint.run()
+assert "dc_expectations" not in sys.modules
+assert not result.success
+assert "import dc_expectations" in result.describe()
+"""
+
+
+def test_a_copied_suite_fails_without_the_plugin_and_loses_nothing(tmp_path, baseline):
+    store_checkpoint(tmp_path / "home", "pandas", baseline)
+    written = open_project(tmp_path / "home").suites.get("orders")
+    shutil.copytree(tmp_path / "home", tmp_path / "copy")
+    config = tmp_path / "copy/gx/great_expectations.yml"
+    config.write_text(re.sub(r"  dc_expectations:\n.*\n.*\n", "", config.read_text()))
+
+    subprocess.run(
+        [sys.executable, "-c", RUN_WITHOUT_THE_PLUGIN, tmp_path / "copy"], check=True, cwd=tmp_path
+    )
+    reopened = open_project(tmp_path / "copy").suites.get("orders")
+    assert (reopened.expectations, reopened.meta) == (written.expectations, written.meta)
+    assert len(written.expectations) == 4
+
+
+def test_the_guard_is_in_a_suites_json_and_nowhere_else(context):
+    ours = dce.ExpectColumnsToBeDependent(x_columns="weight", y_columns="price")
+    suite = context.suites.add(gx.ExpectationSuite("s", [ours], meta={"team": "sales"}))
+    stored = suite.to_json_dict()
+    assert [each["type"] for each in stored["expectations"]] == [
+        ours.expectation_type,
+        "expect_column_to_exist",
+    ]
+    for loaded in (gx.ExpectationSuite(**stored), context.suites.get("s")):
+        assert loaded == suite
+        result = pandas_batch(context, orders()).validate(loaded)
+        assert (result.success, len(result.results)) == (True, 1)
+    assert stored == suite.to_json_dict()
+
+    suite.delete_expectation(suite.expectations[0])
+    assert "dc_expectations" not in json.dumps(context.suites.get("s").to_json_dict())
+
+
+def test_a_project_of_the_first_release_opens_whole(tmp_path, baseline, monkeypatch):
+    shutil.copytree(Path(__file__).parent / "stored/v0.1.0", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    drifted().to_csv("monday.csv", index=False)
+    context = quiet(open_project(tmp_path))
+    before = json.loads(Path("gx/expectations/orders.json").read_text())["expectations"]
+    run = context.checkpoints.get("orders").run({"day": "monday"}, {"baseline": baseline})
+    (result,) = run.run_results.values()
+    verdicts = {each.expectation_config.id: each.success for each in result.results}
+    assert [verdicts[each["id"]] for each in before] == [True, False, True, True]
+    exports = context.data_sources.get("lake").get_asset("exports")
+    assert (exports.dtype, exports.encoding) == ({"discount": "str"}, None)
+
+    context.suites.get("orders").save()
+    *after, tripwire = json.loads(Path("gx/expectations/orders.json").read_text())["expectations"]
+    assert after == before
+    assert "import dc_expectations" in tripwire["kwargs"]["column"]
 
 
 def add_with_suite(context, expectation):
@@ -144,9 +215,10 @@ def test_dask_assets_reload(tmp_path):
         "frames", batch_metadata={"team": "sales"}
     ).add_batch_definition_whole_dataframe("all")
     source.add_parquet_asset("days", "s3://lake/{day}")
-    source.add_csv_asset("exports", "${EXPORTS}/*.csv", dtype={"zip": "str"})
+    source.add_csv_asset("exports", "${EXPORTS}/*.csv", dtype={"zip": "str"}, encoding="cp1252")
     reloaded = open_project(tmp_path).data_sources.get("lake")
     assert isinstance(reloaded, dce.DaskDatasource)
     assert json.loads(reloaded.json()) == json.loads(source.json())
     assert [type(asset) for asset in reloaded.assets] == list(dce.DaskDatasource.asset_types)
     assert reloaded.get_asset("exports").dtype == {"zip": "str"}
+    assert reloaded.get_asset("exports").encoding == "cp1252"
