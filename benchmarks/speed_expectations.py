@@ -121,6 +121,24 @@ def overhead(context, folder, checks, count, repeats):
     yield {"job": f"those and seven built-ins, {count:,} Dask rows", "seconds": seconds}
 
 
+def files(context, folder, checks, count, repeats):
+    """Built-ins on files need the types of their columns, which frames already have."""
+    frame, source = draw(1, count).assign(number=np.arange(count)), context.data_sources.add_dask("files")
+    suite = [
+        *(check[0] for check in checks),
+        *builtins(),
+        gxe.ExpectColumnMaxToBeBetween(column="number", min_value=0),
+    ]
+    for kind in ("parquet", "csv"):
+        path = folder / f"asset.{kind}"
+        getattr(frame, f"to_{kind}")(path, index=False)
+        definition = getattr(source, f"add_{kind}_asset")(kind, path).add_batch_definition_whole_dataframe(
+            "all"
+        )
+        (seconds,) = best_of(repeats, checkpoint(context, definition, None, suite))
+        yield {"job": f"all three and eight built-ins, {count:,} rows of a {kind} asset", "seconds": seconds}
+
+
 def engines(context, folder, frame, postgres, cleanup):
     """Yields each engine's name, with a batch definition and parameters for `frame`."""
     sources = context.data_sources
@@ -160,6 +178,7 @@ def rows(large=10_000_000, small=200_000, repeats=3, postgres=None):
         dc_dask.Baseline.fit(draw(0, min(large, 100_000))).save(baseline)
         checks = our_checks(baseline)
         yield from overhead(context, folder / "large", checks, large, repeats)
+        yield from files(context, folder, checks, small, repeats)
         for engine, batch in engines(context, folder, draw(1, small), postgres, cleanup):
             for expectation, _ in checks:
                 (seconds,) = best_of(repeats, checkpoint(context, *batch, [expectation]))
