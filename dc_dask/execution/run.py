@@ -16,6 +16,8 @@ from dask.system import CPU_COUNT
 from dask.typing import Key
 from threadpoolctl import ThreadpoolController
 
+from dc_dask.execution.forks import freed_by_forks, is_inherited_client, is_inherited_pool
+
 Layer = dict[Key, Any]
 
 
@@ -26,7 +28,7 @@ class _SingleBlasThread:
     """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = freed_by_forks(threading.Lock())
         self._holders = 0
 
     @functools.cached_property
@@ -87,10 +89,13 @@ def on_cluster() -> bool:
 def _choose_scheduler(*, self_contained: bool, small: bool) -> Callable[..., Any]:
     # Rows that a worker already holds stay there. For Dask input the client gives up this task's
     # thread while it waits, so nested calls can't starve the cluster.
-    if (self_contained and _inside_worker()) or _inside_configured_pool():
+    if (self_contained and _inside_worker()) or _configured_pool_would_hang():
         return dask.local.get_sync
     # No client can exist before `distributed` is imported, and importing it is slow.
     chosen = get_scheduler() if "distributed" in sys.modules or dask.config.get("scheduler", None) else None
+    client = getattr(chosen, "__self__", None)
+    if client is not None and is_inherited_client(client):
+        chosen = None
     return chosen or (dask.local.get_sync if small and self_contained else dask.threaded.get)
 
 
@@ -99,7 +104,10 @@ def _inside_worker() -> bool:
     return hasattr(getattr(worker, "thread_state", None), "key")
 
 
-def _inside_configured_pool() -> bool:
-    """Whether this thread belongs to the user's own pool, where waiting for that pool could deadlock."""
+def _configured_pool_would_hang() -> bool:
+    """Whether the user's own pool lost its threads in a fork, or this thread is one of them."""
     pools = (dask.config.get(setting, None) for setting in ("pool", "scheduler"))
-    return any(threading.current_thread() in getattr(pool, "_threads", ()) for pool in pools)
+    return any(
+        is_inherited_pool(pool) or threading.current_thread() in getattr(pool, "_threads", ())
+        for pool in pools
+    )
