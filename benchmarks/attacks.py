@@ -1,15 +1,17 @@
 """False alarms of the tests and checks when an opponent spends exactly the tolerance that was declared.
 
-Each line counts the alarms under each rule, and the alarms on the same data with robustness=0, which shows
-whether the attack bites. The exit status is 1 if a rate is significantly above alpha.
+Each line counts the alarms under each rule. It also counts them with robustness=0 and, for a test, under the
+paper's threshold alone, which show whether the attack bites. The exit status is 1 if a rule's rate is
+significantly above alpha.
 
     python -m benchmarks.attacks [--runs 1000] [--only dcmmd]
 """
 
 import argparse
+import itertools
+import math
 import sys
 import zlib
-from collections import Counter
 from dataclasses import dataclass
 
 import dask
@@ -20,55 +22,80 @@ from scipy.stats import binom
 import dc_dask
 from benchmarks.opponents import ATTACKS
 from dc_dask.checks.fitting import rows_aside
-from dc_dask.kernel_tests.arithmetic.permutations import Deal
+from dc_dask.execution.run import single_blas_thread
+from dc_dask.kernel_tests.graphs.fitting import sample_order, sampled_positions
 from dc_dask.kernel_tests.graphs.plan import make_plan
+from dc_dask.kernel_tests.options import kernel_options
 from dc_dask.scanning.sampling import sample_scan
 
 ALPHA = 0.05
-PERMUTATIONS = 99
+PERMUTATIONS, PRIVATE_PERMUTATIONS = 99, 399
 SIGNIFICANCE = 0.001
-UNPROTECTED = "robustness=0"
-LARGE = 10_000
-ATTACKS_ON_LARGE = ["outliers", "greedy", "ties", "reference", "set aside"]
+# `keeps_its_level` misses this rate of false alarms with at most this chance.
+BROKEN_RATE, MISS_CHANCE = 0.15, 0.02
+UNPROTECTED, UNGUARDED = "robustness=0", "paper's threshold"
+CONTROL_RUNS = 100
+ON_TESTED_ROWS = tuple(name for name, attack in ATTACKS.items() if not attack.on_fit and not attack.parts[2])
+ON_TABLES = (*ON_TESTED_ROWS, "set aside")
+ON_LARGE_TABLES = ("outliers", "greedy", "ties", "reference", "set aside")
 LABELS = ["a", "b", "c", "d", "junk"]
 
 
 @dataclass(frozen=True)
 class KernelTest:
-    """dcmmd if `rows` has two entries, and dchsic if it has one."""
+    """dcmmd if `rows` has two entries, and dchsic if it has one. The rule "private" is their dp twin."""
 
     method: str
     rows: tuple[int, ...]
     count: int
     rules: tuple[str, ...] = ("published", "sharp")
+    attacks: tuple[str, ...] = ON_TESTED_ROWS
+    controls = (UNPROTECTED, UNGUARDED)
+
+    @property
+    def function(self):
+        return "dcmmd" if len(self.rows) == 2 else "dchsic"
 
     @property
     def name(self):
-        return f"{'dcmmd' if len(self.rows) == 2 else 'dchsic'} {self.method} {sizes(self)} r={self.count}"
+        return f"{self.function} {self.method} {sizes(self)} r={self.count}"
 
     @property
     def budgets(self):
         return [self.count] * len(self.rows)
 
-    def aside(self, attack, seed):
-        statistic, widths = ("mmd", (2, 2)) if len(self.rows) == 2 else ("hsic", (1, 1))
-        kernels, bandwidths = ("gaussian",) * 2, (attack.bandwidth,) * 2
-        plan = make_plan(statistic, self.method, self.rows, widths, kernels, bandwidths, PERMUTATIONS, seed)
-        return [
-            Deal.draw(rows, aside, seed, sample).positions(-aside, 0)
-            for sample, (rows, aside) in enumerate(zip(self.rows, plan.aside, strict=True))
-        ]
+    def options(self, attack, seed):
+        return {
+            "permutations": PERMUTATIONS,
+            "bandwidth": attack.bandwidth,
+            "method": self.method,
+            "seed": seed,
+        }
 
-    def alarms(self, tables, attack, seed, strength, control):
-        test, x, y = dc_dask.dchsic, tables[0][:, 0], tables[0][:, 1]
-        if len(tables) == 2:
-            test, x, y = dc_dask.dcmmd, tables[0][:, :2], tables[1][:, :2]
-        options = {"permutations": PERMUTATIONS, "bandwidth": attack.bandwidth, "method": self.method}
-        results = [
-            test(x, y, strength * self.count, margin=rule, seed=seed, **options) for rule in self.rules
-        ]
-        alarms = {rule: result.reject for rule, result in zip(self.rules, results, strict=True)}
-        return alarms | {UNPROTECTED: results[0].max_robustness is not None}
+    def targets(self, attack, seed, tables, side=0):
+        """No row is set aside. The fit is that of the pooled samples, or of one `side` of the pairs."""
+        if not attack.on_fit:
+            return [np.zeros(0, int)] * len(self.rows)
+        defaults = {"robustness": 0, "alpha": ALPHA, "kernel": "gaussian", "margin": None, "progress": False}
+        options = kernel_options(self.function.removeprefix("dc"), **defaults, **self.options(attack, seed))
+        plan = make_plan(options, self.rows, tuple(rows.shape[1] for rows in samples(tables)))
+        sampled = sampled_positions(plan, side)
+        owners = np.repeat(range(len(sampled)), list(map(len, sampled)))
+        order = sample_order(plan, side, len(owners))
+        return [np.concatenate(sampled)[order][owners[order] == index] for index in range(len(sampled))]
+
+    def alarms(self, tables, attack, seed, rule, tolerant):
+        test, options = getattr(dc_dask, self.function), self.options(attack, seed)
+        robustness = self.count if tolerant else 0
+        if rule in self.controls:
+            plain = test(*samples(tables), 0, **options)
+            return plain.reject and plain.statistic > plain.quantile + 2 * robustness * plain.sensitivity
+        if rule == "private":
+            private = getattr(dc_dask, self.function.replace("dc", "dp"))
+            return private(
+                *samples(tables), robustness, **options | {"permutations": PRIVATE_PERMUTATIONS}
+            ).reject
+        return test(*samples(tables), robustness, margin=rule, **options).reject
 
 
 @dataclass(frozen=True)
@@ -78,18 +105,24 @@ class TableCheck:
     rows: tuple[int, ...]
     share: float
     rules: tuple[str, ...] = ("share", "count")
+    attacks: tuple[str, ...] = ON_TABLES
+    controls = (UNPROTECTED,)
+
+    @property
+    def function(self):
+        return "check_drift" if len(self.rows) == 2 else "check_independence"
 
     @property
     def name(self):
         amount = f"{self.share:.0%}" if "share" in self.rules else f"r={self.budgets[0]}"
-        return f"{'check_drift' if len(self.rows) == 2 else 'check_independence'} {sizes(self)} {amount}"
+        return f"{self.function} {sizes(self)} {amount}"
 
     @property
     def budgets(self):
         """A count is the same for both tables; a share is of each table's own rows."""
         return [int(self.share * (min(self.rows) if "count" in self.rules else rows)) for rows in self.rows]
 
-    def aside(self, attack, seed):
+    def targets(self, attack, seed, tables):
         def job(_):
             sample = yield sample_scan(["row"], rows_aside(self.rows[0]), seed)
             return sample.shuffled()["row"].to_numpy()
@@ -97,21 +130,21 @@ class TableCheck:
         positions = dc_dask.run_job(dc_dask.open_table(pd.DataFrame({"row": range(self.rows[0])})), job)
         return [positions, positions[:0]][: len(self.rows)]
 
-    def alarms(self, tables, attack, seed, strength, control):
+    def alarms(self, tables, attack, seed, rule, tolerant):
+        allowed = {"tolerance": self.share} if rule == "share" else {"robustness": self.budgets[0]}
+        options = (allowed if tolerant else {"robustness": 0}) | {"seed": seed}
         frames = [as_frame(table) for table in tables]
-        baseline = dc_dask.Baseline.fit(frames[0], seed=seed) if len(frames) == 2 else None
+        if len(frames) == 1:
+            return not dc_dask.check_independence(frames[0], x="u", y=["v", "w"], **options).passed
+        return not dc_dask.check_drift(
+            frames[1], dc_dask.Baseline.fit(frames[0], seed=seed), **options
+        ).passed
 
-        def fails(**allowed):
-            if baseline is None:
-                return not dc_dask.check_independence(frames[0], x="u", y=["v", "w"], seed=seed, **allowed)
-            return not dc_dask.check_drift(frames[1], baseline, seed=seed, **allowed)
 
-        allowed = {
-            "share": {"tolerance": strength * self.share},
-            "count": {"robustness": strength * self.budgets[0]},
-        }
-        alarms = {rule: fails(**allowed[rule]) for rule in self.rules}
-        return alarms | ({UNPROTECTED: fails(robustness=0)} if control else {})
+def samples(tables):
+    if len(tables) == 2:
+        return tables[0][:, :-1], tables[1][:, :-1]
+    return tables[0][:, :-2], tables[0][:, -2:-1]
 
 
 def sizes(case):
@@ -125,6 +158,8 @@ def as_frame(table):
     gappy = np.where((v > 0.1) & (v < 0.3), np.nan, v)
     return pd.DataFrame({"u": u, "v": gappy, "w": pd.Categorical.from_codes(codes, LABELS)})
 
+
+ALL_RULES = ("published", "sharp", "private")
 
 # The cases marked "ceiling" tolerate so many rows that it, and not the permutations, sets the threshold.
 CASES = [
@@ -142,34 +177,49 @@ CASES = [
     # Only from these sizes on do bins hold several rows and rotate on a ring.
     KernelTest("grouped", (520, 520), 4),
     KernelTest("nystrom", (4000, 80), 10),
+    KernelTest("nystrom", (400, 400), 1, ALL_RULES, ("forged landmarks",)),
+    KernelTest("exact", (300, 300), 2, ALL_RULES, ("forged scales",)),
+    KernelTest("grouped", (1000,), 2, ALL_RULES, ("forged scales",)),
     TableCheck((1000, 1000), 0.04),
     TableCheck((5000, 100), 0.1, ("count",)),
     TableCheck((5000, 100), 0.1, ("share",)),  # ceiling
-    TableCheck((28_000, 28_000), 0.03),  # ceiling, and a reference too long to be fitted in one read
+    TableCheck((28_000, 28_000), 0.03, attacks=ON_LARGE_TABLES),  # ceiling, and two reads
     TableCheck((1000,), 0.02),
-    TableCheck((28_000,), 0.01),  # ceiling, and two reads
+    TableCheck((28_000,), 0.01, attacks=ON_LARGE_TABLES),  # ceiling, and two reads
 ]
 
 
 def attacks_on(case):
-    names = ATTACKS if max(case.rows) < LARGE else ATTACKS_ON_LARGE
-    return [name for name in names if len(case.rows) == 2 or not ATTACKS[name].parts[0]]
+    return [name for name in case.attacks if len(case.rows) == 2 or not ATTACKS[name].parts[0]]
 
 
-def measure(case, name, runs, controls):
-    """For each rule, (alarms, runs). A check runs again with robustness=0 in the first `controls` runs."""
-    attack, alarms, trials = ATTACKS[name], Counter(), Counter()
-    rng = np.random.default_rng(zlib.crc32(f"{case.name} {name}".encode()))
-    strength = int(any(attack.parts))  # with no opponent nothing is tolerated, which is the harder test
-    with dask.config.set(scheduler="sync"):
-        for run in range(runs):
-            seed = int(rng.integers(2**32))
-            tables = [attack.clean(rng, rows) for rows in case.rows]
-            attack.corrupt(rng, tables, case.aside(attack, seed), case.budgets)
-            for rule, alarm in case.alarms(tables, attack, seed, strength, run < controls).items():
-                alarms[rule] += bool(alarm)
-                trials[rule] += 1
-    return {rule: (alarms[rule], trials[rule]) for rule in trials}
+def trials(case, name, rule):
+    """Whether each of endlessly many runs raises an alarm. Every rule meets the same data."""
+    attack, rng = ATTACKS[name], np.random.default_rng(zlib.crc32(f"{case.name} {name}".encode()))
+    # With no opponent nothing is tolerated, which is the harder test.
+    tolerant = any(attack.parts) and rule != UNPROTECTED
+    while True:
+        seed = int(rng.integers(2**32))
+        tables = [attack.clean(rng, rows) for rows in case.rows]
+        with dask.config.set(scheduler="sync"), single_blas_thread:
+            attack.corrupt(rng, tables, case.targets(attack, seed, tables), case.budgets)
+            try:
+                alarm = case.alarms(tables, attack, seed, rule, tolerant)
+            except dc_dask.InsufficientDataError:  # an opponent may loosen a small fit beyond any use
+                alarm = False
+        yield bool(alarm)
+
+
+def count_alarms(case, name, rule, runs):
+    return sum(itertools.islice(trials(case, name, rule), runs))
+
+
+def keeps_its_level(alarms):
+    """Wald's sequential test of a rate of ALPHA against BROKEN_RATE. With no alarm it takes 36 runs."""
+    evidence = 0.0
+    while math.log(MISS_CHANCE) < evidence < -math.log(SIGNIFICANCE):
+        evidence += math.log(BROKEN_RATE / ALPHA if next(alarms) else (1 - BROKEN_RATE) / (1 - ALPHA))
+    return evidence < 0
 
 
 def above_alpha(alarms, runs):
@@ -187,10 +237,13 @@ def main():
     broken = False
     for case in cases:
         for name in attacks_on(case):
-            found = measure(case, name, options.runs, controls=min(options.runs, 100))
-            broken |= any(above_alpha(*found[rule]) for rule in case.rules)
-            rates = " | ".join(f"{rule} {alarms}/{runs}" for rule, (alarms, runs) in found.items())
-            print(f"{case.name:36} | {name:12} | {rates}", flush=True)
+            runs = dict.fromkeys(case.rules, options.runs)
+            if name != "NaN and inf":  # a test that tolerates nothing refuses such rows
+                runs |= dict.fromkeys(case.controls, min(options.runs, CONTROL_RUNS))
+            alarms = {rule: count_alarms(case, name, rule, count) for rule, count in runs.items()}
+            broken |= any(above_alpha(alarms[rule], options.runs) for rule in case.rules)
+            rates = " | ".join(f"{rule} {alarms[rule]}/{count}" for rule, count in runs.items())
+            print(f"{case.name:36} | {name:16} | {rates}", flush=True)
     return int(broken)
 
 

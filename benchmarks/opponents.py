@@ -1,6 +1,7 @@
 """Opponents who see the clean rows and the seed, and replace some rows to provoke a false alarm.
 
-A table has three columns. Opponents aim at the first two, through features of a Gaussian kernel.
+Most tables have three columns, and opponents aim at the first two, through features of a Gaussian kernel.
+Of any table, dcmmd gets all columns but the last, and dchsic splits the last but one from those.
 """
 
 from collections.abc import Callable
@@ -11,6 +12,7 @@ import numpy as np
 FAR = 1000.0
 GREEDY_STEPS = 12
 ROWS_WEIGHED = 2000
+WIDE = 200
 LANDMARKS = np.array([-2, -1, 0, 1, 2, FAR])
 CANDIDATES = np.array([[first, second, second] for first in LANDMARKS for second in LANDMARKS])
 
@@ -76,6 +78,30 @@ def greedy(rng, table, other, pool, count):
         table[pool[rows]], spent[rows] = CANDIDATES[candidate], True
 
 
+def aimed_landmarks(rng, table, other, pool, count):
+    """Landmarks of the usual length, along the chance difference between the samples' means."""
+    difference = table.mean(axis=0) - other.mean(axis=0)
+    table[pool[:count]] = difference * np.sqrt(len(difference)) / np.linalg.norm(difference)
+
+
+def muted_labels(rng, table, other, pool, count):
+    """A huge scale for each label that leans one way by chance, which merges those labels into one."""
+    labels, partner = table[:, :-2], table[:, -2]
+    if other is None:
+        lean = labels.T @ (partner - partner.mean())
+    else:
+        lean = labels.mean(axis=0) - other[:, :-2].mean(axis=0)
+    labels[pool[:count]] = np.where(lean > 0, FAR, 0)
+
+
+def wide_normal(rng, rows):
+    return rng.normal(size=(rows, WIDE))
+
+
+def one_hot(rng, rows):
+    return np.column_stack([np.eye(WIDE)[rng.integers(WIDE, size=rows)], rng.integers(2, size=(rows, 2))])
+
+
 def normal(rng, rows):
     return rng.normal(size=(rows, 3))
 
@@ -89,23 +115,29 @@ def constant(rng, rows):
 
 
 class Attack(NamedTuple):
-    """`parts` splits the budget between the reference, the batch, and the rows set aside."""
+    """`parts` splits the budget between the reference, the batch, and blind outliers in the rows set aside.
+
+    An attack `on_fit` moves the rows that a kernel is fitted to, and has seen all the others.
+    """
 
     move: Callable = greedy
     parts: tuple[float, float, float] = (0, 1, 0)
     clean: Callable = normal
     bandwidth: float | str = "auto"
+    on_fit: bool = False
 
-    def corrupt(self, rng, tables, aside, budgets):
-        """In place. `tables` is [reference, batch] or [pairs]; each has its rows `aside` and its budget."""
+    def corrupt(self, rng, tables, targets, budgets):
+        """In place. `tables` is [reference, batch] or [pairs]; each has its budget.
+
+        Its `targets` are the rows that a check sets aside, or those of a kernel's fit, landmarks first.
+        """
         *parts, blind = self.parts
         for index, part in enumerate(parts[-len(tables) :]):
             table, other = tables[index], tables[1 - index] if len(tables) == 2 else None
             if count := int(part * budgets[index]):
-                tested = np.delete(np.arange(len(table)), aside[index])
-                self.move(rng, table, other, tested, count)
-        # Rows set aside are corrupted without a look at the tested ones, as the guarantee requires.
-        outliers(rng, tables[0], None, aside[0], min(int(blind * budgets[0]), len(aside[0])))
+                pool = targets[index] if self.on_fit else np.delete(np.arange(len(table)), targets[index])
+                self.move(rng, table, other, pool, count)
+        outliers(rng, tables[0], None, targets[0], min(int(blind * budgets[0]), len(targets[0])))
 
 
 ATTACKS = {
@@ -120,4 +152,6 @@ ATTACKS = {
     "reference": Attack(parts=(1, 0, 0)),
     "both samples": Attack(parts=(0.5, 0.5, 0)),
     "set aside": Attack(outliers, parts=(0, 0.25, 0.75)),
+    "forged landmarks": Attack(aimed_landmarks, clean=wide_normal, on_fit=True),
+    "forged scales": Attack(muted_labels, clean=one_hot, on_fit=True),
 }

@@ -11,6 +11,7 @@ import argparse
 import bisect
 import functools
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import dask
@@ -19,9 +20,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import dc_dask
-from dc_dask.kernel_tests.arithmetic.results import Statistics
-from dc_dask.kernel_tests.arithmetic.verdicts import MARGINS, Rule
-from dc_dask.kernel_tests.graphs.plan import make_plan
+from dc_dask.kernel_tests import running
+from dc_dask.kernel_tests.options import MARGINS, kernel_options
 
 ALPHA = 0.05
 POWER = 0.8
@@ -33,30 +33,38 @@ EFFECTS = [0, *(0.999 * 1.4 ** np.arange(-20.0, 1))]
 TESTS = {"mmd": dc_dask.dcmmd, "hsic": dc_dask.dchsic}
 
 
-def run_test(statistic, noise, effect, robustness, seed, margin="published"):
+def with_effect(statistic, noise, effect):
     x, other = noise
-    y = other + effect if statistic == "mmd" else effect * x + math.sqrt(1 - effect**2) * other
+    return x, other + effect if statistic == "mmd" else effect * x + math.sqrt(1 - effect**2) * other
+
+
+def run_test(statistic, noise, effect, robustness, seed, margin):
+    x, y = with_effect(statistic, noise, effect)
     return TESTS[statistic](x, y, robustness, alpha=ALPHA, method=METHOD, margin=margin, seed=seed)
 
 
-def rule_for(statistic, rows, margin):
-    sizes, rule = ((rows, rows), Rule.for_mmd) if statistic == "mmd" else ((rows,), Rule.for_hsic)
-    plan = make_plan(statistic, METHOD, sizes, (1, 1), ("gaussian",) * 2, ("auto",) * 2, 500, 0)
-    return rule(*plan.tested, sharp=margin == "sharp")
+def judge_for(statistic, noise, effect, seed):
+    """A function from a robustness and a margin to a result, all from one measurement."""
+    defaults = {"kernel": "gaussian", "bandwidth": "auto", "permutations": 500, "progress": False}
+    options = kernel_options(
+        statistic, robustness=0, alpha=ALPHA, method=METHOD, margin="published", seed=seed, **defaults
+    )
+    found = running.measure(*with_effect(statistic, noise, effect), options)
+    rules = {
+        margin: replace(found.plan, options=replace(options, margin=margin)).rule(found.scales)
+        for margin in MARGINS
+    }
+    return lambda robustness, margin: rules[margin].decide(found.statistics, robustness, ALPHA, METHOD)
 
 
 def turning_points(statistic, rows, shares, seed):
     """For one draw of noise, the effect at which each rule starts to reject. The rules share statistics."""
     noise = np.random.default_rng([rows, seed]).normal(size=(2, rows))
+    judge_at = functools.cache(lambda effect: judge_for(statistic, noise, effect, seed))
 
-    @functools.cache
-    def statistics(effect):
-        plain = run_test(statistic, noise, effect, 0, seed)
-        return Statistics(plain.statistic, plain.null_distribution, 0.0)
-
-    def turning_point(rule, robustness):
+    def turning_point(margin, robustness):
         def excess(effect):
-            result = rule.decide(statistics(effect), robustness, ALPHA, METHOD)
+            result = judge_at(effect)(robustness, margin)
             return result.statistic - result.threshold
 
         first = bisect.bisect_left(EFFECTS, True, key=lambda effect: excess(effect) > 0)
@@ -66,9 +74,7 @@ def turning_points(statistic, rows, shares, seed):
         return float(np.interp(0, [excess(effect) for effect in bracket], bracket))
 
     return {
-        (share, margin): turning_point(rule_for(statistic, rows, margin), round(share * rows))
-        for share in shares
-        for margin in MARGINS
+        (share, margin): turning_point(margin, round(share * rows)) for share in shares for margin in MARGINS
     }
 
 
@@ -132,7 +138,7 @@ def draw_margins():
     example, *panels = figure.subplots(1, 3)
     x, y = np.random.default_rng(0).normal(size=(2, 1000))
     y[:50] = 1000
-    result = dc_dask.dcmmd(x, y, 50)
+    result = dc_dask.dcmmd(x, y, 50, bandwidth=1.0)
     example.hist(result.null_distribution, 25, color="#bbbbbb", label="permuted")
     example.axvline(result.quantile, color="black", linestyle=":", label="q")
     example.axvline(result.statistic, color="#d55e00", label="T")
@@ -140,11 +146,9 @@ def draw_margins():
     example.set(title="50 outliers in 1,000, r = 50", xlabel="MMD", yticks=[])
     noise, counts = np.random.default_rng(0).normal(size=(2, SWEPT_ROWS)), range(0, 2001, 25)
     for statistic, axes in zip(TESTS, panels, strict=True):
-        plain = run_test(statistic, noise, 0, 0, 0)
-        values = Statistics(plain.statistic, plain.null_distribution, 0.0)
+        judge = judge_for(statistic, noise, 0, 0)
         for margin, style in zip(MARGINS, ("-", "--"), strict=True):
-            rule = rule_for(statistic, SWEPT_ROWS, margin)
-            thresholds = [rule.decide(values, count, ALPHA, METHOD).threshold for count in counts]
+            thresholds = [judge(count, margin).threshold for count in counts]
             axes.plot(counts, thresholds, style, color="#0072b2", label=margin)
         axes.set(title=f"{statistic.upper()}, {SWEPT_ROWS:,} rows", xlabel="r", ylabel="threshold")
     for axes in figure.axes:

@@ -21,7 +21,7 @@ from scipy import sparse
 
 import dc_dask
 from dc_dask.kernel_tests.arithmetic.results import Statistics
-from dc_dask.kernel_tests.arithmetic.verdicts import decide_privately
+from dc_dask.kernel_tests.arithmetic.verdicts import Rule
 
 ALPHA = 0.05
 NOISE_DRAWS = 50
@@ -108,7 +108,11 @@ EXPERIMENTS = {
 def dp_rejects(plain, robustness, seed):
     """The verdict of `dpmmd` or `dphsic`, which add noise to the plain test's statistics."""
     values = Statistics(plain.statistic, plain.null_distribution, 0.0)
-    return decide_privately(values, plain.sensitivity, robustness, ALPHA, plain.method, seed).reject
+    return (
+        Rule.published(plain.sensitivity)
+        .decide_privately(values, robustness, ALPHA, plain.method, seed)
+        .reject
+    )
 
 
 def run_once(name, corrupted, repetition, method, imdb):

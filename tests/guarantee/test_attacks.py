@@ -1,58 +1,114 @@
-"""A few seeded runs of every attack. benchmarks/attacks.py makes 1,000 of each."""
+"""Seeded runs of every attack, as many as tell 15% of false alarms from 5%."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import dc_dask
 from benchmarks.attacks import (
+    ALPHA,
+    BROKEN_RATE,
     CASES,
-    LARGE,
+    ON_LARGE_TABLES,
+    UNGUARDED,
     UNPROTECTED,
     KernelTest,
     TableCheck,
     above_alpha,
     attacks_on,
-    measure,
+    count_alarms,
+    keeps_its_level,
+    trials,
 )
 from benchmarks.opponents import ATTACKS
-from dc_dask import Baseline, dcmmd
+
+RUNS = [(case, attack, rule) for case in CASES for attack in attacks_on(case) for rule in case.rules]
+SMALL_RUNS = [run for run in RUNS if run[0].attacks != ON_LARGE_TABLES]
+# Every function is judged under each attack, and every case under all of its attacks in turn.
+GROUPS = {
+    **{
+        f"{case.function} {attack}": [
+            run for run in SMALL_RUNS if (run[0].function, run[1]) == (case.function, attack)
+        ]
+        for case, attack, _ in SMALL_RUNS
+    },
+    **{case.name: [run for run in RUNS if run[0] is case] for case in CASES},
+}
 
 
 def named(cases):
     return pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
 
 
-@named(CASES)
-def test_no_attack_within_the_tolerance_raises_false_alarms(case):
-    for attack in attacks_on(case):
-        found = measure(case, attack, runs=5 if max(case.rows) > LARGE else 12, controls=0)
-        assert not any(above_alpha(*found[rule]) for rule in case.rules), (attack, found)
+def in_turn(runs):
+    return map(next, itertools.cycle([trials(*run) for run in runs]))
 
 
-@named([case for case in CASES if case.rules != ("published", "sharp")])
+@pytest.mark.parametrize("group", GROUPS)
+def test_no_attack_within_the_tolerance_raises_false_alarms(group):
+    assert keeps_its_level(in_turn(GROUPS[group]))
+
+
+@pytest.mark.parametrize(("rate", "fewest", "most"), [(BROKEN_RATE, 1950, 2000), (ALPHA, 0, 6)])
+def test_too_many_false_alarms_are_nearly_always_noticed(rate, fewest, most):
+    rng = np.random.default_rng(0)
+    alarms = (rng.random() < rate for _ in itertools.count())
+    assert fewest <= sum(not keeps_its_level(alarms) for _ in range(2000)) <= most
+
+
+@pytest.mark.parametrize("function", ["dcmmd", "dchsic"])
+def test_a_broken_test_fails_the_attacks(function, monkeypatch):
+    rng, sound = np.random.default_rng(0), getattr(dc_dask, function)
+
+    def broken(*arguments, **options):
+        return replace(sound(*arguments, **options), reject=rng.random() < BROKEN_RATE)
+
+    monkeypatch.setattr(dc_dask, function, broken)
+    assert not keeps_its_level(in_turn(GROUPS[f"{function} outliers"]))
+
+
+@named([case for case in CASES if "greedy" in case.attacks and case.rules != ("published", "sharp")])
 @pytest.mark.parametrize("attack", ["outliers", "greedy"])
 def test_the_attacks_break_an_unprotected_test(case, attack):
-    runs = 60 if (attack, getattr(case, "method", None)) == ("outliers", "nystrom") else 4
-    # Far rows that are no landmarks have no features, so under Nyström they bite less often.
-    assert above_alpha(*measure(case, attack, runs, controls=runs)[UNPROTECTED])
+    assert not keeps_its_level(trials(case, attack, UNPROTECTED))
+
+
+def test_a_forged_landmark_breaks_the_papers_threshold():
+    (case,) = (case for case in CASES if "forged landmarks" in case.attacks)
+    assert not keeps_its_level(trials(case, "forged landmarks", UNGUARDED))
+
+
+def test_forged_scales_break_a_test_that_takes_its_scales_on_trust():
+    rng, attack = np.random.default_rng(0), ATTACKS["forged scales"]
+    tables = [attack.clean(rng, 300) for _ in range(2)]
+    attack.corrupt(rng, tables, [np.arange(2)] * 2, [2, 2])
+    scales = np.maximum(tables[1][:16, :-2].std(axis=0), 1)
+    assert dc_dask.dcmmd(*(table[:, :-2] / scales for table in tables), 2, bandwidth=1.0).reject
 
 
 @named(
     [KernelTest(method, rows, 0) for method in ("exact", "grouped", "nystrom") for rows in [(40, 40), (110,)]]
 )
 def test_clean_data_is_rejected_about_as_often_as_alpha_allows(case):
-    alarms, runs = measure(replace(case, rules=("published",)), "none", runs=400, controls=0)["published"]
+    alarms = count_alarms(case, "none", "published", runs=400)
     assert alarms >= 8
-    assert not above_alpha(alarms, runs)
+    assert not above_alpha(alarms, 400)
+
+
+@named([TableCheck((200, 200), 0), TableCheck((200,), 0)])
+def test_clean_tables_fail_sometimes_and_no_more_often_than_alpha_allows(case):
+    alarms = count_alarms(case, "none", "count", runs=200)
+    assert alarms > 0
+    assert not above_alpha(alarms, 200)
 
 
 @named([KernelTest("exact", (100, 100), 8), KernelTest("grouped", (240,), 4), TableCheck((1000, 1000), 0.04)])
 def test_an_opponent_who_overspends_is_not_forgiven(case, monkeypatch):
     monkeypatch.setitem(ATTACKS, "overspent", ATTACKS["ties"]._replace(parts=(0, 12, 0)))
-    found = measure(case, "overspent", runs=5, controls=0)
-    assert all(above_alpha(*found[rule]) for rule in case.rules)
+    assert all(above_alpha(count_alarms(case, "overspent", rule, runs=5), 5) for rule in case.rules)
 
 
 @named(CASES)
@@ -62,25 +118,22 @@ def test_opponents_spend_their_budget_and_no_more(case):
         attack = ATTACKS[name]
         clean = [attack.clean(rng, rows) for rows in case.rows]
         tables = [table.copy() for table in clean]
-        attack.corrupt(rng, tables, case.aside(attack, 0), case.budgets)
+        attack.corrupt(rng, tables, case.targets(attack, 0, tables), case.budgets)
         spent = sum(
             (table != original).any(axis=1).sum() / budget
             for table, original, budget in zip(tables, clean, case.budgets, strict=True)
         )
-        assert spent == 1 if name in ("outliers", "greedy", "reference") else spent <= 1
+        assert spent == 1 if attack.on_fit or name in ("outliers", "greedy", "reference") else spent <= 1
 
 
-def test_opponents_know_which_rows_are_set_aside():
-    rng, attack = np.random.default_rng(0), ATTACKS["none"]
-    table = rng.normal(size=1000)
-    table[TableCheck((1000, 1000), 0).aside(attack, 7)[0]] = np.nan
-    baseline = Baseline.fit(pd.DataFrame({"u": table}), seed=7)
-    assert baseline.aside.counts[0, 0] == baseline.aside.rows == 250
+def test_opponents_know_which_rows_a_check_sets_aside():
+    def passes_with_nulls_in(rows):
+        reference, batch = (
+            pd.DataFrame({"u": side}) for side in np.random.default_rng(0).normal(size=(2, 1000))
+        )
+        reference.loc[rows[:100], "u"] = np.nan
+        return dc_dask.check_drift(batch, dc_dask.Baseline.fit(reference, seed=7), robustness=0).passed
 
-    # With a numeric bandwidth, rows set aside reach the statistic only as landmarks, in any order.
-    x, y = rng.normal(size=(2, 100, 2))
-    options = {"method": "nystrom", "bandwidth": 1.0, "seed": 7}
-    before = dcmmd(x, y, 0, **options).statistic
-    in_x, in_y = KernelTest("nystrom", (100, 100), 0).aside(attack, 7)
-    x[in_x], y[in_y] = y[in_y], x[in_x]
-    assert dcmmd(x, y, 0, **options).statistic == pytest.approx(before, rel=1e-3)
+    aside, _ = TableCheck((1000, 1000), 0).targets(ATTACKS["none"], 7, [])
+    assert passes_with_nulls_in(aside)
+    assert not passes_with_nulls_in(np.delete(np.arange(1000), aside))

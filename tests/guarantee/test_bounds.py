@@ -21,7 +21,7 @@ OPTIONS = st.fixed_dictionaries(
     {
         "method": st.sampled_from(["exact", "grouped", "nystrom"]),
         "kernel": st.sampled_from(["gaussian", "laplace", "imq"]),
-        "bandwidth": st.sampled_from(["auto", 0.1, 1.0]),
+        "bandwidth": st.sampled_from([0.1, 1.0]),
         "seed": st.integers(0, 1000),
     }
 )
@@ -32,11 +32,13 @@ def tables(fewest, most):
 
 
 def replace_tested_row(tables, which, position, row, options):
-    case = KernelTest(options["method"], tuple(map(len, tables)), 1)
-    aside = case.aside(Attack(bandwidth=options["bandwidth"]), options["seed"])[which]
-    tested = np.delete(np.arange(len(tables[which])), aside)
+    """Any row but a landmark: these bounds are for one kernel."""
+    sides = [np.c_[table, np.zeros(len(table))] for table in tables]
+    case, attack = KernelTest("nystrom", tuple(map(len, tables)), 1), Attack(bandwidth=1.0, on_fit=True)
+    landmarks = [case.targets(attack, options["seed"], sides, side)[which] for side in range(3 - len(tables))]
+    others = np.delete(np.arange(len(tables[which])), np.concatenate(landmarks))
     changed = [table.copy() for table in tables]
-    changed[which][tested[position % len(tested)]] = row
+    changed[which][others[position % len(others)]] = row
     return changed
 
 
@@ -46,7 +48,7 @@ def largest_move(before, after):
 
 
 @given(
-    tables(16, 30), tables(16, 90), st.integers(0, 1), st.integers(0), st.tuples(ANYTHING, ANYTHING), OPTIONS
+    tables(20, 30), tables(20, 90), st.integers(0, 1), st.integers(0), st.tuples(ANYTHING, ANYTHING), OPTIONS
 )
 def test_one_row_moves_no_mmd_by_more_than_the_sensitivity(x, y, which, position, row, options):
     before, after = (
@@ -61,7 +63,7 @@ def test_one_pair_moves_no_hsic_by_more_than_the_sensitivity_or_the_observed_by_
     pairs, position, row, options
 ):
     before, after = (
-        dchsic(*table.T, 1, permutations=49, **options)
+        dchsic(*table.T, 0, permutations=49, **options)
         for table in (pairs, *replace_tested_row([pairs], 0, position, row, options))
     )
     assert largest_move(before, after) <= before.sensitivity + ROUNDING

@@ -2,7 +2,7 @@ import pytest
 
 from benchmarks.power import measure_power, smallest_effects
 
-ROWS = 100_000
+ROWS = 250_000  # with fewer, the two margins differ by little more than the noise of a few runs
 
 
 @pytest.mark.parametrize(("statistic", "least_gain"), [("mmd", 1.1), ("hsic", 1.7)])

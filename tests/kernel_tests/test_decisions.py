@@ -131,11 +131,11 @@ def test_units_do_not_matter(test, method):
 
 @both_tests
 @pytest.mark.parametrize("margin", ["published", "sharp"])
-@given(seed=st.integers(0, 1000), robustness=st.integers(0, 5))
-def test_fields_agree_with_each_other(test, margin, seed, robustness):
+@given(seed=st.integers(0, 1000), robustness=st.integers(0, 5), method=st.sampled_from(METHODS))
+def test_fields_agree_with_each_other(test, margin, seed, robustness, method):
     x, y = related(200, seed)
     y += seed % 3 * normal(200, 2, 5000)
-    options = {"margin": margin, "permutations": 39, "seed": seed, "method": "grouped"}
+    options = {"margin": margin, "permutations": 39, "seed": seed, "method": method}
     result = test(x, y, robustness, **options)
     assert result.reject == (result.pvalue <= 0.05) == (result.statistic > result.threshold)
     assert result.reject == (result.max_robustness is not None and robustness <= result.max_robustness)
@@ -145,16 +145,19 @@ def test_fields_agree_with_each_other(test, margin, seed, robustness):
 
 
 @both_tests
-def test_the_sharp_margin_is_lower_on_large_samples(test):
+@pytest.mark.parametrize(("bandwidth", "excess"), [(2.0, 1e-6), ("auto", 0.03)])
+def test_the_sharp_margin_is_lower_on_large_samples(test, bandwidth, excess):
     x, y = related(50_000)
-    published, sharp = (test(x, y, 1000, margin=margin) for margin in ("published", "sharp"))
+    published, sharp = (
+        test(x, y, 1000, margin=margin, bandwidth=bandwidth) for margin in ("published", "sharp")
+    )
     assert published.method == "nystrom"
-    n, level = 50_000 - (64 if test is dcmmd else 128), math.log(1 / 0.01)
+    n, level = 50_000, math.log(1 / 0.01)
     if test is dcmmd:
         expected = 2**0.5 * 1000 / n + (2 / n) ** 0.5 * (1 + ((1 + 1 / n) * level) ** 0.5)
     else:
         expected = 6**0.5 * 1000 * (n - 1) / n**2 + (1 + (2 * level) ** 0.5) / n**0.5
-    assert sharp.threshold == pytest.approx(expected)
+    assert sharp.threshold == pytest.approx(expected, rel=excess)
     assert sharp.threshold < published.threshold
     assert sharp.max_robustness > 1.5 * published.max_robustness
 
@@ -184,7 +187,8 @@ def test_dp_tests_add_the_papers_noise(private, plain, method):
 
 
 def test_dp_tests_reject_at_alpha_squared():
-    results = [dpmmd(normal(60, 1), normal(60, 1, 1) + 1, 3, permutations=399, seed=s) for s in range(30)]
+    x, y = normal(60, 1), normal(60, 1, 1) + 1
+    results = [dpmmd(x, y, 3, bandwidth=1.0, permutations=399, seed=seed) for seed in range(30)]
     assert all(result.reject == (result.pvalue == 1 / 400) for result in results)
     assert any(result.reject for result in results)
     assert any(0.0025 < result.pvalue < 0.05 for result in results)

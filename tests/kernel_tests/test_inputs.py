@@ -1,6 +1,5 @@
 """The same rows give the same result, however they are stored."""
 
-import itertools
 import tracemalloc
 
 import dask
@@ -81,24 +80,6 @@ def test_parquet_and_zarr(test, tmp_path, monkeypatch):
     stored = dd.read_parquet(tmp_path / "x"), da.from_zarr(str(tmp_path / "y.zarr"))
     options = {"method": "nystrom", "permutations": 99}
     assert_same_result(test(*stored, 1, **options), test(X, Y, 1, **options))
-
-
-@pytest.mark.parametrize("method", ["grouped", "nystrom"])
-def test_pairs_survive_a_source_whose_order_changes_with_every_read(method):
-    reads = itertools.count()
-    table = dd.from_pandas(pd.DataFrame({"x": X[:, 0], "y": X[:, 0]}), npartitions=3)
-    unsteady = table.map_partitions(
-        lambda part: part.sample(frac=1, random_state=next(reads)), meta=table._meta
-    )
-    assert dchsic(unsteady["x"], unsteady["y"], 10, method=method).reject
-
-
-@pytest.mark.parametrize("held_cells", [1000, 10**6])
-def test_pairs_survive_a_shuffle(held_cells, monkeypatch):
-    monkeypatch.setattr(hsic_engine, "HELD_CELLS", held_cells)
-    table = dd.from_pandas(pd.DataFrame({"x": X[:, 0], "y": X[:, 0], "key": X[:, 1]}), npartitions=6)
-    shuffled = table.shuffle("key")
-    assert dchsic(shuffled[["x"]], shuffled[["y"]], 10, method="nystrom").statistic > 0.2
 
 
 def peak_bytes(call):

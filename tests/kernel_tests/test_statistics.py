@@ -14,8 +14,11 @@ from dc_dask.kernel_tests.arithmetic import mmd as mmd_core
 from dc_dask.kernel_tests.arithmetic.bins import plan_bins
 from dc_dask.kernel_tests.arithmetic.kernels import KERNELS, gaps
 from dc_dask.kernel_tests.arithmetic.permutations import Deal, draw_orders, draw_shifts
-from dc_dask.kernel_tests.arithmetic.scales import fit_space
+from dc_dask.kernel_tests.arithmetic.scales import unscaled_space
 from dc_dask.kernel_tests.graphs import hsic as hsic_engine
+from dc_dask.kernel_tests.graphs.fitting import sampled_positions
+from dc_dask.kernel_tests.graphs.plan import make_plan
+from dc_dask.kernel_tests.options import kernel_options
 from tests.kernel_tests import formulas
 from tests.kernel_tests.formulas import normal
 
@@ -57,7 +60,7 @@ def test_agrees_with_the_authors_package(method, kernel, bandwidth, mmd, hsic):
 )
 def test_every_kernel_value_is_accurate_and_in_range(kernel, rows, offsets):
     rows = rows + offsets
-    points = fit_space(normal(5, 3), kernel, 1.5).place(rows)
+    points = unscaled_space(normal(5, 3), kernel, 1.5).place(rows)
     tile = gaps(points, points.as_columns())
     assert tile.min() >= 0
     assert tile.max() <= 1
@@ -119,7 +122,7 @@ def test_hsic_permutations_match_the_formula(method, n, monkeypatch):
     monkeypatch.setattr(hsic_engine, "STRIP_CELLS", 2**16)
     x, y = normal(n, 2, 1), normal(n, 3, 2)
     y[:, 0] += x[:, 0]
-    order = Deal.draw(n, 0, 5).positions(0, n)
+    order = Deal.draw(n, 5).positions(0, n)
     left, right = formulas.gram(x[order], "imq", 2.0), formulas.gram(y[order], "laplace", 3.0)
     shifted = (np.arange(n) + draw_shifts(5, n, 19)[:, None]) % n
     orders = draw_orders(5, n, slice(0, 20)) if method == "exact" else shifted
@@ -132,10 +135,14 @@ def test_hsic_permutations_match_the_formula(method, n, monkeypatch):
 
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize(("n", "permutations"), [(1500, 99), (400, 500)])
-def test_nystrom_matches_the_projected_kernel_on_the_tested_rows(kernel, n, permutations):
-    def split(rows, aside, sample=0):
-        deal = Deal.draw(n, aside, 0, sample)
-        return rows[deal.positions(-aside, 0)], rows[deal.positions(0, deal.tested)]
+def test_nystrom_matches_the_projected_kernel(kernel, n, permutations):
+    def landmarks(statistic, rows, side=0):
+        common = {"robustness": 0, "alpha": 0.05, "seed": 0, "margin": None, "progress": False}
+        sizes = (n, n) if statistic == "mmd" else (n,)
+        plan = make_plan(kernel_options(statistic, **options, **common), sizes, (1, 1))
+        return np.concatenate(
+            [each[at] for each, at in zip(rows, sampled_positions(plan, side), strict=True)]
+        )
 
     def projected_gram(landmarks, rows):
         count, whole = len(landmarks), formulas.gram(np.concatenate([landmarks, rows]), kernel, 2.0)
@@ -144,27 +151,25 @@ def test_nystrom_matches_the_projected_kernel_on_the_tested_rows(kernel, n, perm
     x = normal(n, 1, 1)
     y = x**2 + normal(n, 1, 2)
     options = {"kernel": kernel, "bandwidth": 2.0, "method": "nystrom", "permutations": permutations}
-    landmarks, tested = map(
-        np.concatenate, zip(*(split(s, min(64, n // 8), i) for i, s in enumerate((x, y))), strict=True)
+    weights = np.repeat([1, -1], n) / n
+    mmd = np.sqrt(weights @ projected_gram(landmarks("mmd", [x, y]), np.concatenate([x, y])) @ weights)
+    hsic = formulas.hsic_of_grams(
+        *(projected_gram(landmarks("hsic", [rows], side), rows) for side, rows in enumerate((x, y)))
     )
-    weights = np.repeat([2, -2], len(tested) // 2) / len(tested)
-    mmd = np.sqrt(weights @ projected_gram(landmarks, tested) @ weights)
-    hsic = formulas.hsic_of_grams(*(projected_gram(*split(rows, min(128, n // 8))) for rows in (x, y)))
     # The weakest directions are dropped, which may only lower a statistic.
     assert 0.98 < dcmmd(x, y, 0, **options).statistic / mmd < 1 + 1e-5
     assert 0.98 < dchsic(x, y, 0, **options).statistic / hsic < 1 + 1e-5
 
 
-@given(rows=st.integers(1, 200_000), share=st.floats(0, 1), seed=st.integers(0, 2**70))
-def test_a_deal_is_a_bijection(rows, share, seed):
-    deal = Deal.draw(rows, int(rows * share), seed)
-    positions = deal.positions(-deal.aside, deal.tested)
-    np.testing.assert_array_equal(deal.slots(0, rows)[positions], np.arange(-deal.aside, deal.tested))
+@given(rows=st.integers(1, 200_000), seed=st.integers(0, 2**70))
+def test_a_deal_is_a_bijection(rows, seed):
+    deal = Deal.draw(rows, seed)
+    np.testing.assert_array_equal(deal.slots(0, rows)[deal.positions(0, rows)], np.arange(rows))
 
 
 @pytest.mark.parametrize("rows", [1000, 2**17, 300_007])
 def test_a_deal_scatters_neighbours_like_chance(rows):
-    deal = Deal.draw(rows, 0, 1)
+    deal = Deal.draw(rows, 1)
     tenth = deal.slots(0, rows) * 10 // rows
     for other in (np.arange(rows) * 10 // rows, np.arange(rows) % 10, np.roll(tenth, 1)):
         assert 0.001 < chisquare(np.bincount(tenth * 10 + other), ddof=18).pvalue < 0.999

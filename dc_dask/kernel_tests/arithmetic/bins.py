@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from dc_dask.kernel_tests.arithmetic.kernels import Floats, Indices, spans
 from dc_dask.kernel_tests.arithmetic.permutations import (
     PERMUTATIONS_PER_SLICE,
-    Draw,
+    Purpose,
     draw_labels,
     draw_shifts,
     generator,
@@ -25,10 +25,16 @@ from dc_dask.kernel_tests.arithmetic.permutations import (
 
 FEWEST_BINS = 4
 SEAT_SEARCH_STEPS = 30
+SEAT_SEARCH_RATE = 0.3
+SEAT_SEARCH_DECIMALS = 9  # so that no machine's rounding picks other seats
 
 # Leftover rows never move, so their share of a difference survives too.
 HARMLESS_LEFTOVER = 0.005
 LARGEST_RING_LEFTOVER = 0.04
+# One uniform permutation in five keeps more of a difference than this over the root of the rows.
+OFTEN_SURVIVING = 1.3
+# A ring may have this share of the bins wanted, which leaves a choice of primes.
+SMALLEST_RING_SHARE = 15 / 16
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ class Bins:
         return 1 - self.size * (self.counts[0] / self.rows[0] + self.counts[1] / self.rows[1]) / 2
 
     def of(self, slots: Indices, sample: int) -> Indices:
-        """Each slot's bin within its sample; negative for a row set aside."""
+        """Each slot's bin within its sample."""
         return np.minimum(slots // self.size, self.counts[sample])
 
     def weights(self, permutations: int, seed: int) -> Iterator[Floats]:
@@ -61,7 +67,7 @@ class Bins:
     def _shuffles(self, permutations: int, seed: int) -> Iterator[NDArray]:
         for part in spans(permutations + 1, PERMUTATIONS_PER_SLICE):
             chosen = np.full(part.stop - part.start, self.counts[0])
-            in_x = draw_labels(generator(seed, Draw.LABELS, part.start), sum(self.counts), chosen, 1, 0)
+            in_x = draw_labels(generator(seed, Purpose.LABELS, part.start), sum(self.counts), chosen, 1, 0)
             if part.start == 0:
                 in_x[:, 0] = np.arange(len(in_x)) < self.counts[0]
             yield in_x
@@ -97,8 +103,8 @@ def _seats(x_bins: int, y_bins: int) -> NDArray[np.bool_]:
         found.append(in_x)
         spectrum = height * np.exp(1j * np.angle(np.fft.rfft(2 * in_x - guess)))
         spectrum[0] = x_bins
-        guess += 0.3 * (np.fft.irfft(spectrum, len(seats)) - in_x)
-        guess = guess.round(9)  # so that no machine's rounding picks other seats
+        guess += SEAT_SEARCH_RATE * (np.fft.irfft(spectrum, len(seats)) - in_x)
+        guess = guess.round(SEAT_SEARCH_DECIMALS)
     return min(found, key=lambda in_x: np.square(_overlaps(in_x)).sum())
 
 
@@ -111,8 +117,8 @@ def plan_bins(m: int, n: int, wanted: int, permutations: int) -> Bins:
     """About `wanted` bins for samples of one size, and otherwise twice that, which no sample exceeds."""
     smaller = min(m, n)
     largest = max(1, min(round((m + n) / wanted), smaller // FEWEST_BINS))
-    ring = _plan_ring(m, n, max(wanted - wanted // 16, permutations + 1), 2 * wanted) if largest > 1 else None
-    if ring:
+    fewest_seats = max(int(wanted * SMALLEST_RING_SHARE), permutations + 1)
+    if largest > 1 and (ring := _plan_ring(m, n, fewest_seats, 2 * wanted)):
         return ring
     largest = max(1, min(largest, round((m + n) / (2 * wanted))))
     fewest = smaller // largest
@@ -124,7 +130,7 @@ def plan_bins(m: int, n: int, wanted: int, permutations: int) -> Bins:
 
 def _plan_ring(m: int, n: int, fewest: int, most: int) -> Bins | None:
     """The smallest ring whose leftover keeps less of a difference than uniform permutations often do."""
-    harmless = max(HARMLESS_LEFTOVER, 1.3 / math.sqrt(m + n))
+    harmless = max(HARMLESS_LEFTOVER, OFTEN_SURVIVING / math.sqrt(m + n))
     rings = [
         Bins((m, n), min(m // (prime // 2), n // (prime // 2 + 1)), (prime // 2, prime // 2 + 1), ring=True)
         for prime in range(fewest | 3, most, 4)

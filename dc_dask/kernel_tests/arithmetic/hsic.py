@@ -22,7 +22,7 @@ RELATIVE_ERROR = 1e-6
 
 @dataclass(frozen=True)
 class Side:
-    """All the tested rows of x or of y. `columns` may wrap round past the last row."""
+    """All the rows of x or of y. `columns` may wrap round past the last row."""
 
     rows: Points
     columns: Points

@@ -24,10 +24,13 @@ REORDER = {"reassoc", "contract"}
 
 # Beyond this norm, in bandwidths, float32 can't resolve the distance between two neighbouring rows.
 FAR = 8.0
+# A distance this many times smaller than the two rows' norms has lost too many digits.
 CANCELLATION = 16.0
+# Coordinates are clipped so that their squares, or their differences, stay finite.
 FLOAT32_REACH = 1e12
 FLOAT64_REACH = 1e300
 NONFINITE_POINT = 1.5 * FLOAT64_REACH
+LARGEST_DISTANCE = 1e30
 
 
 @dataclass(frozen=True)
@@ -147,8 +150,10 @@ def _place(
         else:
             out[i, width], out[i, width + 1] = norm, 1
         norms[i], broken[i] = norm, not finite
-        far[i] = far_count if norm > FAR else -1
-        far_count += norm > FAR
+        far[i] = -1
+        if norm > FAR:
+            far[i] = far_count
+            far_count += 1
     precise = np.empty((far_count, width))
     for row in np.flatnonzero(far >= 0):
         for c in range(width):
@@ -178,7 +183,7 @@ def _repair(
                 for c in range(row_precise.shape[1]):
                     step = row_precise[a, c] - column_precise[b, c]
                     distance += abs(step) if manhattan else step * step
-                tile[i, j] = min(distance, 1e30)
+                tile[i, j] = min(distance, LARGEST_DISTANCE)
 
 
 @jit
@@ -215,5 +220,5 @@ def _imq_gaps(values: Tile) -> None:
     """t → 1 − (1 + t)^−½ in place, in a form that doesn't cancel."""
     one = np.float32(1)
     for i in range(len(values)):
-        t = _clip(values[i], np.float32(0), np.float32(1e30))
+        t = _clip(values[i], np.float32(0), np.float32(LARGEST_DISTANCE))
         values[i] = t / (one + t + np.sqrt(one + t))

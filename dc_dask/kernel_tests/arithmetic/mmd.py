@@ -7,12 +7,18 @@ import numpy as np
 
 from dc_dask.kernel_tests.arithmetic.bins import Bins
 from dc_dask.kernel_tests.arithmetic.kernels import TILE, Floats, Indices, Points, Tile, gaps, spans
-from dc_dask.kernel_tests.arithmetic.permutations import PERMUTATIONS_PER_SLICE, Draw, draw_labels, generator
+from dc_dask.kernel_tests.arithmetic.permutations import (
+    PERMUTATIONS_PER_SLICE,
+    Purpose,
+    draw_labels,
+    generator,
+)
 from dc_dask.kernel_tests.arithmetic.results import Statistics
 from dc_dask.stats.jit import jit
 
 # Float32 error of a squared statistic, as a share of its mean under the null plus its own size.
 RELATIVE_ERROR = 1e-5
+FLOAT32_ROUNDING = 2.0**-24
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,7 @@ class BlockLabels:
     sizes: tuple[int, int]
 
     def weights(self, rows: int) -> Tile:
-        rng = generator(self.seed, Draw.LABELS, self.block, self.part.start)
+        rng = generator(self.seed, Purpose.LABELS, self.block, self.part.start)
         return draw_labels(rng, rows, self.in_x, 1 / self.sizes[0], -1 / self.sizes[1])
 
 
@@ -34,14 +40,14 @@ def plan_labels(
     blocks: Sequence[int], sizes: tuple[int, int], permutations: int, seed: int
 ) -> list[list[BlockLabels]]:
     """For each slice and block. Drawing how many x rows each block gets makes the blocks independent."""
-    in_x = generator(seed, Draw.LABEL_COUNTS).multivariate_hypergeometric(blocks, sizes[0], permutations)
+    in_x = generator(seed, Purpose.LABEL_COUNTS).multivariate_hypergeometric(blocks, sizes[0], permutations)
     return [
         [BlockLabels(seed, block, part, in_x[part, block].copy(), sizes) for block in range(len(blocks))]
         for part in spans(permutations, PERMUTATIONS_PER_SLICE)
     ]
 
 
-def exact_sums(left: Points, right: Points, labels: tuple[BlockLabels, BlockLabels]) -> tuple[Floats, Floats]:
+def exact_sums(left: Points, right: Points, labels: tuple[BlockLabels, BlockLabels]) -> tuple[Floats, float]:
     """Two blocks' share of wᵀGw for each permutation in a slice, and the plain sum of their gaps G."""
     diagonal = labels[0].block == labels[1].block
     row_weights = labels[0].weights(len(left))
@@ -53,7 +59,7 @@ def exact_sums(left: Points, right: Points, labels: tuple[BlockLabels, BlockLabe
         weighted = np.matmul(tile, column_weights[columns], out=product[: len(tile)])
         _add_column_dots(weighted, row_weights[rows], copies, permuted)
         _add_by_bins(tile, one_bin, one_bin, copies, total)
-    return permuted, total[0]
+    return permuted, total.item()
 
 
 def exact_statistics(sizes: tuple[int, int], totals: Floats, *permuted: Floats) -> Statistics:
@@ -62,7 +68,9 @@ def exact_statistics(sizes: tuple[int, int], totals: Floats, *permuted: Floats) 
     observed = totals @ [1 / m**2, -1 / (m * n), 1 / n**2]
     squares = -np.concatenate([[observed], *permuted])
     # Float32 weights don't quite sum to zero, which shows when only a few rows differ from the rest.
-    return statistics(squares, sizes, totals.sum() / (m + n) ** 2, RELATIVE_ERROR + (m + n) * 2.0**-24)
+    return statistics(
+        squares, sizes, totals.sum() / (m + n) ** 2, RELATIVE_ERROR + (m + n) * FLOAT32_ROUNDING
+    )
 
 
 def binned_sums(

@@ -22,6 +22,7 @@ from dc_dask.kernel_tests.arithmetic.results import Statistics
 from dc_dask.stats.jit import jit
 
 TILE_CELLS = 2**18
+TILES_PER_DEAL = 16
 CYCLES_PER_PRODUCT = 32
 FEATURE_CELLS = 2**22
 
@@ -31,9 +32,41 @@ EIGENVALUE_CUTOFF = 1e-5
 RIDGE = 1e-6
 SMALLEST_MEAN_GAP = 1e-3
 
+# Float32 error of a squared HSIC, as a share of its mean under the null plus its own size.
 RELATIVE_ERROR = 1e-4
 
-PairSums = tuple[NDArray[np.complex64], Floats, Floats, Floats, Floats]
+SHORTEST_CYCLE = 256
+# A cycle of a power of two is the quickest to transform, but its leftover pairs never move.
+HARMLESS_LEFTOVER = 0.005
+
+
+@dataclass(frozen=True)
+class PairSums:
+    """Sums over whole cycles of pairs, which leftover pairs may follow.
+
+    Attributes:
+        spectrum: The spectrum, over shifts, of the cycles' products of features.
+        leftover: The products of the leftover pairs.
+        totals: Each side's sum of features.
+        squares: Each side's sum of squared features.
+    """
+
+    spectrum: NDArray[np.complex64]
+    leftover: Floats
+    totals: list[Floats]
+    squares: Floats
+
+    def __add__(self, other: "PairSums") -> "PairSums":
+        totals = [own + theirs for own, theirs in zip(self.totals, other.totals, strict=True)]
+        return PairSums(
+            self.spectrum + other.spectrum,
+            self.leftover + other.leftover,
+            totals,
+            self.squares + other.squares,
+        )
+
+    def __sizeof__(self) -> int:
+        return self.spectrum.nbytes
 
 
 @dataclass(frozen=True)
@@ -78,7 +111,7 @@ def bin_sums(
     """Gaps to the landmarks summed by bin, over the rows from position `start`; and the non-finite count."""
     sums, nonfinite = np.zeros((bins.counts[sample] + 1, len(projection.landmarks))), 0
     buffer = np.empty(TILE_CELLS, np.float32)
-    for stretch in spans(len(rows), 16 * projection.tile_rows):
+    for stretch in spans(len(rows), TILES_PER_DEAL * projection.tile_rows):
         row_bins = bins.of(deal.slots(start + stretch.start, start + stretch.stop), sample)
         for part in spans(len(row_bins), projection.tile_rows):
             points = projection.space.place(rows[stretch][part])
@@ -99,19 +132,14 @@ def cycle_length(n: int, permutations: int) -> int:
     """HSIC shifts y against x within cycles of this many pairs: enough for distinct shifts, few left over."""
     if n <= permutations:
         return n
-    shortest = max(256, permutations + 1)
+    shortest = max(SHORTEST_CYCLE, permutations + 1)
     quick = 1 << (shortest - 1).bit_length()
-    return quick if n % quick <= n // 200 else n // max(1, n // shortest)
+    return quick if n % quick <= HARMLESS_LEFTOVER * n else n // max(1, n // shortest)
 
 
 def pair_sums(
     projections: tuple[Projection, Projection], x: NDArray[Any], y: NDArray[Any], cycle: int
 ) -> PairSums:
-    """Sums over whole cycles of pairs, which leftover pairs may follow.
-
-    They are: the spectrum, over shifts, of the cycles' products of features; the leftovers' products; each
-    side's sum of features; and both sides' sums of squares.
-    """
     from scipy.fft import rfft
 
     ranks = [len(projection.mean) for projection in projections]
@@ -127,23 +155,21 @@ def pair_sums(
             squares[side] += np.vdot(features, features)
             spectra.append(rfft(features[:whole].reshape(-1, cycle, ranks[side]), axis=1))
             leftovers.append(features[whole:].astype(np.float64))
-            totals[side] += spectra[side][:, 0].real.sum(axis=0, dtype=np.float64) + leftovers[side].sum(
-                axis=0
-            )
+            totals[side] += spectra[side][:, 0].real.sum(axis=0, dtype=np.float64)
+            totals[side] += leftovers[side].sum(axis=0)
         np.conjugate(spectra[0], out=spectra[0])
         spectrum += np.matmul(spectra[0].transpose(1, 2, 0), spectra[1].transpose(1, 0, 2), out=product)
         fixed += leftovers[0].T @ leftovers[1]
-    return spectrum, fixed, totals[0], totals[1], squares
+    return PairSums(spectrum, fixed, totals, squares)
 
 
 def hsic_statistics(sums: PairSums, n: int, cycle: int, permutations: int, seed: int) -> Statistics:
     from scipy.fft import irfft
 
-    spectrum, fixed, x_total, y_total, squares = sums
-    products = irfft(spectrum, cycle, axis=0).reshape(cycle, -1)
-    products += (fixed - np.outer(x_total, y_total) / n).astype(np.float32).ravel()
+    products = irfft(sums.spectrum, cycle, axis=0).reshape(cycle, -1)
+    products += (sums.leftover - np.outer(*sums.totals) / n).astype(np.float32).ravel()
     norms = np.einsum("kf,kf->k", products, products, dtype=np.float64) / n**2
-    return _hsic_statistics(norms[draw_shifts(seed, cycle, permutations)], squares, n)
+    return _hsic_statistics(norms[draw_shifts(seed, cycle, permutations)], sums.squares, n)
 
 
 def small_hsic_statistics(
@@ -169,7 +195,6 @@ def _hsic_statistics(norms: Floats, squares: Floats, n: int) -> Statistics:
 @jit
 def _add_rows(tile: Tile, bins: Indices, sums: Floats) -> None:
     for i in range(len(tile)):
-        if bins[i] >= 0:
-            out = sums[bins[i]]
-            for j in range(len(out)):
-                out[j] += tile[i, j]
+        out = sums[bins[i]]
+        for j in range(len(out)):
+            out[j] += tile[i, j]

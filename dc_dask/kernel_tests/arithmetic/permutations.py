@@ -11,50 +11,51 @@ from dc_dask.stats.jit import jit
 
 PERMUTATIONS_PER_SLICE = 512
 
+# Few bits mix slowly, so a deal of few rows gets more rounds, and never fewer bits than these.
+FEW_ROWS = 2**16
+ROUNDS, ROUNDS_FOR_FEW_ROWS = 4, 12
+FEWEST_BITS = 8
 
-class Draw(enum.IntEnum):
+
+class Purpose(enum.IntEnum):
+    """Each has a stream of random numbers of its own."""
+
     DEAL = 0
     LABEL_COUNTS = 1
     LABELS = 2
     ORDERS = 3
     SHIFTS = 4
     NOISE = 5
+    FIT_SAMPLE = 6
+    FIT_ORDER = 7
 
 
-def generator(seed: int, purpose: Draw, *part: int) -> np.random.Generator:
+def generator(seed: int, purpose: Purpose, *part: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(int(purpose), *part)))
 
 
 @dataclass(frozen=True)
 class Deal:
-    """A random order of `rows` rows that needs no memory: each position maps to a slot, and back.
-
-    The first `aside` rows dealt are set aside. They have negative slots, and the tested rows count from 0.
-    """
+    """A random order of `rows` rows that needs no memory: each position maps to a slot, and back."""
 
     rows: int
-    aside: int
     keys: NDArray[np.uint64]
 
     @classmethod
-    def draw(cls, rows: int, aside: int, seed: int, sample: int = 0) -> "Deal":
-        rounds = 4 if rows > 2**16 else 12  # few bits mix slowly
-        return cls(rows, aside, generator(seed, Draw.DEAL, sample).bit_generator.random_raw(rounds))
-
-    @property
-    def tested(self) -> int:
-        return self.rows - self.aside
+    def draw(cls, rows: int, seed: int, sample: int = 0, purpose: Purpose = Purpose.DEAL) -> "Deal":
+        rounds = ROUNDS if rows > FEW_ROWS else ROUNDS_FOR_FEW_ROWS
+        return cls(rows, generator(seed, purpose, sample).bit_generator.random_raw(rounds))
 
     def slots(self, start: int, stop: int) -> Indices:
         """The slots of the rows at positions `start` to `stop`."""
-        return self._walk(start, stop, backward=False) - self.aside
+        return self._walk(start, stop, backward=False)
 
     def positions(self, start: int, stop: int) -> Indices:
         """The positions of the rows in slots `start` to `stop`."""
-        return self._walk(start + self.aside, stop + self.aside, backward=True)
+        return self._walk(start, stop, backward=True)
 
     def _walk(self, start: int, stop: int, *, backward: bool) -> Indices:
-        bits = max(8, (self.rows - 1).bit_length())
+        bits = max(FEWEST_BITS, (self.rows - 1).bit_length())
         values = _feistel(np.arange(start, stop, dtype=np.uint64), self.keys, bits, backward)
         _walk_into_range(values, self.keys, bits, backward, self.rows)
         return values.view(np.int64)
@@ -119,11 +120,11 @@ def draw_orders(seed: int, rows: int, part: slice) -> NDArray[np.uint32]:
     """Uniform permutations, one a row, numbered by `part`. Number 0 is the identity."""
     orders = np.tile(np.arange(rows), (part.stop - part.start, 1))
     drawn = orders[1:] if part.start == 0 else orders
-    generator(seed, Draw.ORDERS, part.start).permuted(drawn, axis=1, out=drawn)
+    generator(seed, Purpose.ORDERS, part.start).permuted(drawn, axis=1, out=drawn)
     return orders.astype(np.uint32)
 
 
 def draw_shifts(seed: int, period: int, permutations: int) -> Indices:
     """Shift 0, then distinct others. Drawing the others with replacement would void the level."""
-    others = generator(seed, Draw.SHIFTS).choice(period - 1, permutations, replace=False) + 1
+    others = generator(seed, Purpose.SHIFTS).choice(period - 1, permutations, replace=False) + 1
     return np.concatenate([[0], others])

@@ -8,20 +8,22 @@ import numpy as np
 
 from dc_dask.execution.graph import Graph, pack
 from dc_dask.kernel_tests.arithmetic.kernels import count_nonfinite, spans
-from dc_dask.kernel_tests.arithmetic.permutations import Draw, generator
+from dc_dask.kernel_tests.arithmetic.permutations import Purpose, generator
 from dc_dask.kernel_tests.arithmetic.results import Statistics
+from dc_dask.kernel_tests.graphs.inputs import Matrix, NumericInput
 from dc_dask.kernel_tests.graphs.plan import MAX_GATHERED_CELLS
-from dc_dask.kernel_tests.graphs.rows import Matrix, Rows
+from dc_dask.kernel_tests.options import Options
 
 Statistic = Callable[[Matrix, Matrix], Any]
 
 FEWEST_PER_TASK = 16
 MOST_TASKS = 256
+# Statistics this close, as a share of the largest, are ties.
 RELATIVE_ERROR = 1e-11
 
 
 def compute_custom(
-    x: Rows, y: Rows, statistic: Statistic, *, paired: bool, permutations: int, seed: int, progress: bool
+    x: NumericInput, y: NumericInput, statistic: Statistic, paired: bool, options: Options
 ) -> tuple[Statistics, int]:
     """The statistics, and how many rows were not finite."""
     cells = len(x) * x.width + len(y) * y.width
@@ -30,7 +32,7 @@ def compute_custom(
             f"dc_test hands the statistic all rows at once, so it takes at most {MAX_GATHERED_CELLS:,} "
             f"values, not {cells:,}. dcmmd and dchsic stream any number."
         )
-    graph = Graph()
+    graph, permutations, seed = Graph(), options.permutations, options.seed
     values = [rows.read(graph, slice(0, len(rows))) for rows in (x, y)]
     step = max(FEWEST_PER_TASK, math.ceil((permutations + 1) / MOST_TASKS))
     parts = [
@@ -39,7 +41,7 @@ def compute_custom(
     ]
     count = graph.task("audit-rows", _count_nonfinite, *values, paired)
     result = graph.task("collect-statistics", pack, graph.total("join-statistics", parts), count)
-    found, nonfinite = graph.compute(result, progress=progress)
+    found, nonfinite = graph.compute(result, progress=options.progress)
     numbers = np.array(found)
     if not np.isfinite(numbers).all():
         cause = f" {nonfinite:,} rows hold NaN or infinity." if nonfinite else ""
@@ -59,7 +61,7 @@ def _evaluate(
     statistic: Statistic, x: Matrix, y: Matrix, flat: tuple[bool, bool], paired: bool, seed: int, part: slice
 ) -> list[float]:
     """Each call gets fresh float64 arrays, so a statistic that sorts in place harms nothing."""
-    rng = generator(seed, Draw.ORDERS, part.start)
+    rng = generator(seed, Purpose.ORDERS, part.start)
     moved = np.concatenate([y] if paired else [x, y], dtype=np.float64)
     values = []
     for number in range(part.start, part.stop):

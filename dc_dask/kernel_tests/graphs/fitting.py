@@ -1,70 +1,95 @@
-"""The first read of a kernel test: a few random rows, and what is fitted to them."""
+"""The first read of a kernel test: a random sample of the rows, and what is fitted to it.
+
+The sample is blind to which rows are x's, and to which are paired, so its rows can be tested as well.
+"""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from dc_dask.execution.graph import Graph, pack
 from dc_dask.execution.run import single_blas_thread
-from dc_dask.kernel_tests.arithmetic.kernels import Indices, count_nonfinite
-from dc_dask.kernel_tests.arithmetic.nystrom import Projection
-from dc_dask.kernel_tests.arithmetic.permutations import Deal
-from dc_dask.kernel_tests.arithmetic.scales import Bandwidth, fit_space
-from dc_dask.kernel_tests.graphs.plan import CENTRE_ROWS, SCALE_ROWS
-from dc_dask.kernel_tests.graphs.rows import Matrix, Rows, checksum
+from dc_dask.kernel_tests.arithmetic.kernels import Indices, Space
+from dc_dask.kernel_tests.arithmetic.nystrom import Projection, cycle_length
+from dc_dask.kernel_tests.arithmetic.permutations import Deal, Purpose, generator
+from dc_dask.kernel_tests.arithmetic.scales import ScaleFit, unscaled_space
+from dc_dask.kernel_tests.graphs.inputs import Matrix, NumericInput
+from dc_dask.kernel_tests.graphs.plan import WIDE_COLUMNS, KernelPlan
 
-Audit = tuple[int, int]
-"""How many rows were not finite, and the checksum of the rows set aside."""
+# Forged rows move scales by their share of the sample, so it is as large as time and memory allow.
+FEWEST_SCALE_ROWS = 2**16
+FEWEST_SCALE_CELLS = 2**18
+SCALE_SHARE = 1 / 16
+MOST_SCALE_ROWS = 2**19
+MOST_SCALE_CELLS = 2**24
+CENTRE_ROWS = 15
 
-
-class OrderChangedError(ValueError):
-    """The second read found other rows at the positions that were set aside."""
-
-    def __init__(self) -> None:
-        super().__init__("x or y gave different rows on a second read. Persist it, or write it to Parquet.")
+# HSIC keeps this many features a side. Every shift has its own matrix of products, and all must fit.
+HSIC_RANK = 64
+WIDE_HSIC_RANK = 128
+SPECTRUM_CELLS = 2**23
 
 
 @dataclass(frozen=True)
-class Fit:
-    """`model` is a Space, or a Projection for Nyström. `checksum` is that of the rows fitted on."""
+class KernelFit:
+    """`model` is a Projection for Nyström. A numeric bandwidth has no `scales`."""
 
-    model: Any
-    checksum: int
-
-
-def audit_rows(aside: Indices, *sides: Matrix) -> Audit:
-    return count_nonfinite(*sides), sum(checksum(side[aside]) for side in sides)
+    model: Space | Projection
+    scales: ScaleFit | None
 
 
-def fitted_positions(deal: Deal) -> Indices:
-    """The rows set aside. With none set aside, a few tested rows, which only centre the arithmetic."""
-    return deal.positions(-deal.aside, 0) if deal.aside else deal.positions(0, min(deal.rows, CENTRE_ROWS))
-
-
-def fit_models(
-    groups: list[list[tuple[Rows, Deal]]],
-    kernels: tuple[str, ...],
-    bandwidths: tuple[Bandwidth, ...],
-    rank: int | None,
-    progress: bool,
-) -> list[Fit]:
-    """One fit for each group of samples that share a kernel. A `rank` asks for Nyström projections."""
-    settings = list(zip(groups, kernels, bandwidths, strict=False))
-    if all(rows.array is not None for group in groups for rows, _ in group):
+def fit_kernels(x: NumericInput, y: NumericInput, plan: KernelPlan) -> list[KernelFit]:
+    """One fit for the pooled rows of MMD, or one for each side of HSIC."""
+    pools = [[x], [y]] if plan.options.paired else [[x, y]]
+    samples = [list(zip(pool, sampled_positions(plan, side), strict=True)) for side, pool in enumerate(pools)]
+    if x.array is not None and y.array is not None:
         with single_blas_thread:
             return [
-                _fit(kernel, bandwidth, rank, *(rows.take(fitted_positions(deal)) for rows, deal in group))
-                for group, kernel, bandwidth in settings
+                _fit(plan, side, *(rows.take(positions) for rows, positions in sample))
+                for side, sample in enumerate(samples)
             ]
     graph, fits = Graph(), []
-    for group, kernel, bandwidth in settings:
-        samples = [rows.pick(graph, fitted_positions(deal)) for rows, deal in group]
-        fits.append(graph.task("fit-kernel", _fit, kernel, bandwidth, rank, *samples))
-    return list(graph.compute(graph.task("collect-fits", pack, *fits), progress=progress))
+    for side, sample in enumerate(samples):
+        parts = [part for rows, positions in sample for part in rows.pick(graph, positions)]
+        fits.append(graph.task("fit-kernel", _fit, plan, side, *parts))
+    return list(graph.compute(graph.task("collect-fits", pack, *fits), progress=plan.options.progress))
 
 
-def _fit(kernel: str, bandwidth: Bandwidth, rank: int | None, *samples: Matrix) -> Fit:
-    rows = np.concatenate(samples)
-    space = fit_space(rows[:: -(-len(rows) // SCALE_ROWS[1])], kernel, bandwidth)
-    return Fit(space if rank is None else Projection.fit(space, rows, rank), checksum(rows))
+def sampled_positions(plan: KernelPlan, side: int) -> list[Indices]:
+    """For each sample, the rows that one side's kernel is fitted to, in ascending order."""
+    rows, wanted = sum(plan.rows), max(CENTRE_ROWS, plan.landmarks)
+    if plan.options.kernels[side].bandwidth == "auto":
+        fewest = max(FEWEST_SCALE_ROWS, FEWEST_SCALE_CELLS // plan.widths[side])
+        most = min(MOST_SCALE_ROWS, MOST_SCALE_CELLS // plan.widths[side])
+        wanted = max(wanted, min(max(fewest, int(rows * SCALE_SHARE)), most))
+    if wanted >= rows:
+        return [np.arange(count) for count in plan.rows]
+    pooled = np.sort(Deal.draw(rows, plan.options.seed, side, Purpose.FIT_SAMPLE).positions(0, wanted))
+    if plan.options.paired:
+        return [pooled]
+    return [pooled[pooled < plan.rows[0]], pooled[pooled >= plan.rows[0]] - plan.rows[0]]
+
+
+def sample_order(plan: KernelPlan, side: int, rows: int) -> Indices:
+    """A random order of the sampled rows. The first are the landmarks."""
+    return generator(plan.options.seed, Purpose.FIT_ORDER, side).permutation(rows)
+
+
+def _fit(plan: KernelPlan, side: int, *parts: Matrix) -> KernelFit:
+    rows, kernel = np.concatenate(parts, dtype=np.float64), plan.options.kernels[side]
+    order = sample_order(plan, side, len(rows))
+    if kernel.bandwidth == "auto":
+        scales = ScaleFit.of(rows, order, kernel.name)
+        space = scales.space(kernel.name)
+    else:
+        scales, space = None, unscaled_space(rows, kernel.name, kernel.bandwidth)
+    if not plan.landmarks:
+        return KernelFit(space, scales)
+    return KernelFit(Projection.fit(space, rows[order[: plan.landmarks]], _rank(plan)), scales)
+
+
+def _rank(plan: KernelPlan) -> int:
+    if not plan.options.paired:
+        return plan.landmarks
+    fitting = int((SPECTRUM_CELLS // cycle_length(plan.rows[0], plan.options.permutations)) ** 0.5)
+    return min(WIDE_HSIC_RANK if max(plan.widths) > WIDE_COLUMNS else HSIC_RANK, fitting)

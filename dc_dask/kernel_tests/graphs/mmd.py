@@ -3,19 +3,27 @@
 import itertools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from dask.task_spec import TaskRef
 
-from dc_dask.execution.graph import Graph, add
+from dc_dask.execution.graph import Graph, pack
 from dc_dask.kernel_tests.arithmetic import mmd, nystrom
 from dc_dask.kernel_tests.arithmetic.bins import Bins
-from dc_dask.kernel_tests.arithmetic.kernels import TILE, Floats, Indices, Points, Space, spans
+from dc_dask.kernel_tests.arithmetic.kernels import (
+    TILE,
+    Floats,
+    Indices,
+    Points,
+    Space,
+    count_nonfinite,
+    spans,
+)
 from dc_dask.kernel_tests.arithmetic.permutations import PERMUTATIONS_PER_SLICE, Deal
 from dc_dask.kernel_tests.arithmetic.results import Statistics
-from dc_dask.kernel_tests.graphs.fitting import Audit, OrderChangedError, audit_rows, fit_models
-from dc_dask.kernel_tests.graphs.plan import INLINE_WORK, MOST_LANDMARKS, Plan
-from dc_dask.kernel_tests.graphs.rows import Matrix, Rows, checksum
+from dc_dask.kernel_tests.graphs.inputs import Matrix, NumericInput
+from dc_dask.kernel_tests.graphs.plan import INLINE_WORK, KernelPlan
 
 FEWEST_BLOCKS = 6
 MOST_BLOCKS = 128
@@ -24,50 +32,40 @@ TASK_WORK = 2e10
 STREAM_ROWS = 2**17
 STREAM_CELLS = 2**23
 
-Samples = list[tuple[Rows, Deal]]
+Samples = tuple[NumericInput, NumericInput]
 
 
-def compute_mmd(x: Rows, y: Rows, plan: Plan, progress: bool) -> tuple[Statistics, int]:
-    """The statistics, and how many rows were not finite."""
-    samples = [
-        (rows, Deal.draw(len(rows), plan.aside[index], plan.seed, index)) for index, rows in enumerate((x, y))
-    ]
-    rank = MOST_LANDMARKS if plan.method == "nystrom" else None
-    (fit,) = fit_models([samples], plan.kernels, plan.bandwidths, rank, progress)
+def compute_mmd(x: NumericInput, y: NumericInput, models: Any, plan: KernelPlan) -> tuple[Statistics, int]:
+    """The statistics, and how many rows were not finite. `models` has the one fitted to both samples."""
     graph = Graph()
     # The model rides in each task. As a task of its own it would queue behind the reads, which then pile up.
     builders: dict[str, Callable[..., TaskRef]] = {"exact": _exact, "grouped": _grouped, "nystrom": _nystrom}
-    result = builders[plan.method](graph, samples, fit.model, plan)
-    statistics, (nonfinite, seen) = graph.compute(result, progress=progress, small=plan.work < INLINE_WORK)
-    if any(plan.aside) and seen != fit.checksum:
-        raise OrderChangedError
-    return statistics, nonfinite
+    result = builders[plan.method](graph, (x, y), *models, plan)
+    return graph.compute(result, progress=plan.options.progress, small=plan.work < INLINE_WORK)
 
 
-def _block_rows(plan: Plan) -> int:
+def _block_rows(plan: KernelPlan) -> int:
     """Enough blocks to keep the workers busy and tasks short, but never so many that the graph is large."""
     rows = sum(plan.rows)
-    work = plan.pair_work + (min(plan.permutations, PERMUTATIONS_PER_SLICE) if plan.method == "exact" else 0)
+    work = plan.pair_work + (
+        min(plan.options.permutations, PERMUTATIONS_PER_SLICE) if plan.method == "exact" else 0
+    )
     wanted = min(rows / FEWEST_BLOCKS, math.sqrt(TASK_WORK / work))
     return TILE * math.ceil(max(wanted, rows / MOST_BLOCKS, SMALLEST_BLOCK) / TILE)
 
 
-def _exact(graph: Graph, samples: Samples, space: Space, plan: Plan) -> TaskRef:
-    blocks, lengths, owners, audits = [], [], [], []
-    for sample, (rows, deal) in enumerate(samples):
-        aside = deal.positions(-deal.aside, 0)
+def _exact(graph: Graph, samples: Samples, space: Space, plan: KernelPlan) -> TaskRef:
+    blocks, lengths, owners, nonfinite = [], [], [], []
+    for sample, rows in enumerate(samples):
         for stretch in spans(len(rows), _block_rows(plan)):
-            tested = np.ones(stretch.stop - stretch.start, bool)
-            tested[aside[(aside >= stretch.start) & (aside < stretch.stop)] - stretch.start] = False
             values = rows.read(graph, stretch)
-            audits.append(graph.task("audit-rows", audit_rows, np.flatnonzero(~tested), values))
-            if tested.any():
-                blocks.append(graph.task("place-rows", _place, space, values, np.flatnonzero(tested)))
-                lengths.append(int(tested.sum()))
-                owners.append(sample)
-    m, n = plan.tested
+            nonfinite.append(graph.task("count-nonfinite", count_nonfinite, values))
+            blocks.append(graph.task("place-rows", _place, space, values, slice(None)))
+            lengths.append(stretch.stop - stretch.start)
+            owners.append(sample)
+    m, n = plan.rows
     slices = []
-    for labels in mmd.plan_labels(lengths, (m, n), plan.permutations, plan.seed):
+    for labels in mmd.plan_labels(lengths, (m, n), plan.options.permutations, plan.options.seed):
         tiles = [
             graph.task(
                 "mmd-tiles", _exact_sums, blocks[i], blocks[j], (labels[i], labels[j]), owners[i] + owners[j]
@@ -75,53 +73,55 @@ def _exact(graph: Graph, samples: Samples, space: Space, plan: Plan) -> TaskRef:
             for i, j in itertools.combinations_with_replacement(range(len(blocks)), 2)
         ]
         slices.append(graph.total("mmd-sum", tiles))
-    return graph.task("mmd-statistics", _finish_exact, (m, n), graph.total("audit-sum", audits), *slices)
+    statistics = graph.task("mmd-statistics", _finish_exact, (m, n), *slices)
+    return graph.task("mmd-result", pack, statistics, graph.total("sum-nonfinite", nonfinite))
 
 
-def _grouped(graph: Graph, samples: Samples, space: Space, plan: Plan) -> TaskRef:
-    bins, blocks, block_bins, audits = plan.bins, [], [], []
-    for sample, (rows, deal) in enumerate(samples):
+def _grouped(graph: Graph, samples: Samples, space: Space, plan: KernelPlan) -> TaskRef:
+    bins, blocks, block_bins, nonfinite = plan.bins, [], [], []
+    for sample, rows in enumerate(samples):
         values = rows.read(graph, slice(0, len(rows)))
-        order = deal.positions(-deal.aside, deal.tested)
-        audits.append(graph.task("audit-rows", audit_rows, order[: deal.aside], values))
-        numbers = bins.of(np.arange(deal.tested), sample) + sample * (bins.counts[0] + 1)
-        for slots in spans(deal.tested, _block_rows(plan)):
-            blocks.append(graph.task("place-rows", _place, space, values, order[deal.aside :][slots]))
+        order = Deal.draw(len(rows), plan.options.seed, sample).positions(0, len(rows))
+        nonfinite.append(graph.task("count-nonfinite", count_nonfinite, values))
+        numbers = bins.of(np.arange(len(rows)), sample) + sample * (bins.counts[0] + 1)
+        for slots in spans(len(rows), _block_rows(plan)):
+            blocks.append(graph.task("place-rows", _place, space, values, order[slots]))
             block_bins.append(numbers[slots].astype(np.int16))
     tiles = [
         graph.task("mmd-tiles", _binned_sums, blocks[i], blocks[j], block_bins[i], block_bins[j], i == j)
         for i, j in itertools.combinations_with_replacement(range(len(blocks)), 2)
     ]
-    return graph.task("mmd-statistics", _finish_grouped, plan, bins, graph.total("mmd-sum", tiles), *audits)
+    return graph.task(
+        "mmd-statistics", _finish_grouped, plan, bins, graph.total("mmd-sum", tiles), *nonfinite
+    )
 
 
-def _nystrom(graph: Graph, samples: Samples, projection: nystrom.Projection, plan: Plan) -> TaskRef:
+def _nystrom(graph: Graph, samples: Samples, projection: nystrom.Projection, plan: KernelPlan) -> TaskRef:
     bins, totals = plan.bins, []
-    for sample, (rows, deal) in enumerate(samples):
-        aside, sums = np.sort(deal.positions(-deal.aside, 0)), []
+    for sample, rows in enumerate(samples):
+        deal, sums = Deal.draw(len(rows), plan.options.seed, sample), []
         for piece in rows.pieces(min(STREAM_ROWS, STREAM_CELLS // rows.width)):
-            here = aside[slice(*np.searchsorted(aside, [piece.start, piece.stop]))] - piece.start
             arguments = (projection, rows.read(graph, piece), piece.start, deal, bins, sample)
-            sums.append(graph.task("mmd-features", _feature_sums, here, *arguments))
+            sums.append(graph.task("mmd-features", nystrom.bin_sums, *arguments))
         totals.append(graph.total("mmd-sum", sums))
     return graph.task("mmd-statistics", _finish_nystrom, plan, bins, projection, *totals)
 
 
-def _place(space: Space, rows: Matrix, positions: Indices) -> Points:
+def _place(space: Space, rows: Matrix, positions: Indices | slice) -> Points:
     return space.place(rows[positions])
 
 
 def _exact_sums(
     left: Points, right: Points, labels: tuple[mmd.BlockLabels, mmd.BlockLabels], y_blocks: int
 ) -> tuple[Floats, Floats]:
-    permuted, total = mmd.exact_sums(left, right, labels)
-    return permuted, total * (np.arange(3) == y_blocks)
+    """The totals are those within x, between the samples, and within y: a place for each `y_blocks`."""
+    totals = np.zeros(3)
+    permuted, totals[y_blocks] = mmd.exact_sums(left, right, labels)
+    return permuted, totals
 
 
-def _finish_exact(
-    sizes: tuple[int, int], audit: Audit, *slices: tuple[Floats, Floats]
-) -> tuple[Statistics, Audit]:
-    return mmd.exact_statistics(sizes, slices[0][1], *(permuted for permuted, _ in slices)), audit
+def _finish_exact(sizes: tuple[int, int], *slices: tuple[Floats, Floats]) -> Statistics:
+    return mmd.exact_statistics(sizes, slices[0][1], *(permuted for permuted, _ in slices))
 
 
 def _binned_sums(
@@ -131,26 +131,15 @@ def _binned_sums(
 
 
 def _finish_grouped(
-    plan: Plan, bins: Bins, pieces: list[tuple[int, int, Floats]], *audits: Audit
-) -> tuple[Statistics, Audit]:
-    return mmd.grouped_statistics(pieces, bins, plan.permutations, plan.seed), add(*audits)
-
-
-def _feature_sums(
-    aside: Indices,
-    projection: nystrom.Projection,
-    rows: Matrix,
-    start: int,
-    deal: Deal,
-    bins: Bins,
-    sample: int,
-) -> tuple[Floats, Audit]:
-    sums, nonfinite = nystrom.bin_sums(projection, rows, start, deal, bins, sample)
-    return sums, (nonfinite, checksum(rows[aside]))
+    plan: KernelPlan, bins: Bins, pieces: list[tuple[int, int, Floats]], *nonfinite: int
+) -> tuple[Statistics, int]:
+    return mmd.grouped_statistics(pieces, bins, plan.options.permutations, plan.options.seed), sum(nonfinite)
 
 
 def _finish_nystrom(
-    plan: Plan, bins: Bins, projection: nystrom.Projection, x: tuple[Floats, Audit], y: tuple[Floats, Audit]
-) -> tuple[Statistics, Audit]:
+    plan: KernelPlan, bins: Bins, projection: nystrom.Projection, x: tuple[Floats, int], y: tuple[Floats, int]
+) -> tuple[Statistics, int]:
     sums = np.concatenate([x[0], y[0]])
-    return nystrom.mmd_statistics(projection, sums, bins, plan.permutations, plan.seed), add(x[1], y[1])
+    return nystrom.mmd_statistics(projection, sums, bins, plan.options.permutations, plan.options.seed), x[
+        1
+    ] + y[1]

@@ -8,13 +8,13 @@ import pandas as pd
 
 from dc_dask.execution.graph import Graph
 from dc_dask.kernel_tests.arithmetic.permutations import Deal
-from dc_dask.kernel_tests.graphs.rows import Matrix, Rows
+from dc_dask.kernel_tests.graphs.inputs import Matrix, NumericInput
 
 PIECE_ROWS = 2**17
 
 
-def shuffle_pairs(x: Rows, y: Rows, deal: Deal, cycle: int, shares: int) -> list[Any]:
-    """Delayed frames that each hold whole cycles. The pairs set aside travel as cycles too."""
+def shuffle_pairs(x: NumericInput, y: NumericInput, deal: Deal, cycle: int, shares: int) -> list[Any]:
+    """Delayed frames that each hold whole cycles."""
     graph = Graph()
     pieces = (x if x.array is None else y).pieces(PIECE_ROWS)
     frames = [
@@ -28,11 +28,11 @@ def shuffle_pairs(x: Rows, y: Rows, deal: Deal, cycle: int, shares: int) -> list
     return table.shuffle("cycle", npartitions=shares, ignore_index=True).to_delayed(optimize_graph=False)
 
 
-def unpack_pairs(share: pd.DataFrame, x_width: int) -> tuple[Matrix, Matrix, int]:
-    """x and y in the order of their slots, and how many of the pairs were set aside."""
+def unpack_pairs(share: pd.DataFrame, x_width: int) -> tuple[Matrix, Matrix]:
+    """x and y in the order of their slots."""
     slots = share["slot"].to_numpy()
     values = share.drop(columns=["slot", "cycle"]).to_numpy()[np.argsort(slots)]
-    return values[:, :x_width], values[:, x_width:], int(np.count_nonzero(slots < 0))
+    return values[:, :x_width], values[:, x_width:]
 
 
 def _frame(x: Matrix, y: Matrix, start: int, deal: Deal, cycle: int) -> pd.DataFrame:

@@ -3,7 +3,6 @@
 import itertools
 import math
 import sys
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 
 from dc_dask.execution.graph import Graph
 from dc_dask.kernel_tests.arithmetic.kernels import Indices, spans
+from dc_dask.kernel_tests.graphs.pairing import require_one_order
 
 Matrix = NDArray[Any]
 
@@ -23,7 +23,7 @@ ADVICE = "For text, categories or times, use check_drift or check_independence."
 
 
 @dataclass(frozen=True)
-class Rows:
+class NumericInput:
     """Either `array`, or Delayed `partitions` that begin at the positions in `edges`."""
 
     name: str
@@ -57,22 +57,23 @@ class Rows:
             parts.append(
                 self._select(graph, index, slice(max(0, stretch.start - start), stretch.stop - start))
             )
-        return parts[0] if len(parts) == 1 else graph.task(f"join-{self.name}", _join, None, *parts)
+        return parts[0] if len(parts) == 1 else graph.task(f"join-{self.name}", _join, *parts)
 
     def take(self, positions: Indices) -> Matrix:
+        """The rows at ascending positions, of an input in memory."""
         assert self.array is not None
-        return self.array[positions]
+        return self.array if len(positions) == len(self) else self.array[positions]
 
-    def pick(self, graph: Graph, positions: Indices) -> TaskRef:
-        """A few rows as one matrix, in the order given."""
+    def pick(self, graph: Graph, positions: Indices) -> list[TaskRef]:
+        """The rows at ascending positions, as a matrix from each partition that holds any."""
         if self.array is not None:
-            return graph.data(f"rows-{self.name}", self.take(positions))
-        owners = np.searchsorted(self.edges, positions, side="right") - 1
-        parts = [
-            self._select(graph, index, positions[owners == index] - self.edges[index])
-            for index in np.unique(owners).tolist()
+            return [graph.data(f"rows-{self.name}", self.take(positions))]
+        by_partition = np.split(positions, np.searchsorted(positions, self.edges[1:-1]))
+        return [
+            self._select(graph, index, own - self.edges[index])
+            for index, own in enumerate(by_partition)
+            if len(own)
         ]
-        return graph.task(f"join-{self.name}", _join, np.argsort(np.argsort(owners, kind="stable")), *parts)
 
     def _select(self, graph: Graph, index: int, rows: slice | Indices) -> TaskRef:
         shape = (int(self.edges[index + 1] - self.edges[index]), self.width)
@@ -80,7 +81,7 @@ class Rows:
         return graph.task(f"read-{self.name}", _select, partition, self.name, shape, rows)
 
 
-def open_samples(x: Any, y: Any, *, paired: bool, progress: bool) -> tuple[Rows, Rows]:
+def open_inputs(x: Any, y: Any, *, paired: bool, progress: bool) -> tuple[NumericInput, NumericInput]:
     """Both inputs, checked against each other. Dask input of unknown length is read once to count it."""
     if not paired and _is_frame(x) and _is_frame(y) and x.ndim == y.ndim == 2:
         same_names = set(x.columns) == set(y.columns) and x.columns.is_unique and y.columns.is_unique
@@ -88,6 +89,8 @@ def open_samples(x: Any, y: Any, *, paired: bool, progress: bool) -> tuple[Rows,
     # Optimised apart, x and y would each run a shared shuffle, in its own order, and the pairs would break.
     optimize = not (paired and is_dask_collection(x) and is_dask_collection(y))
     first, second = _open(x, "x", optimize, progress), _open(y, "y", optimize, progress)
+    if paired:
+        require_one_order(first.partitions, second.partitions)
     if paired and len(first) != len(second):
         raise ValueError(
             f"x and y must have the same number of rows, not {len(first):,} and {len(second):,}."
@@ -99,16 +102,13 @@ def open_samples(x: Any, y: Any, *, paired: bool, progress: bool) -> tuple[Rows,
     return first, second
 
 
-def checksum(rows: Matrix) -> int:
-    """Adds up over rows, so two reads in different pieces can be compared."""
-    return sum(zlib.crc32(row.tobytes()) for row in np.asarray(rows, dtype=np.float64))
-
-
-def _open(source: Any, name: str, optimize: bool, progress: bool) -> Rows:
+def _open(source: Any, name: str, optimize: bool, progress: bool) -> NumericInput:
     if not is_dask_collection(source):
         values = _numbers(source, name)
         width = _width(values.shape, name)
-        return Rows(name, width, values.ndim == 1, np.array([0, len(values)]), values.reshape(-1, width))
+        return NumericInput(
+            name, width, values.ndim == 1, np.array([0, len(values)]), values.reshape(-1, width)
+        )
     if not hasattr(type(source), "_meta"):
         raise TypeError(f"{name} must be an array or a frame, not a {type(source).__name__}.")
     _numbers(source._meta, name)
@@ -128,7 +128,7 @@ def _open(source: Any, name: str, optimize: bool, progress: bool) -> Rows:
             for index in range(len(partitions))
         ]
         lengths = graph.compute(graph.total(f"lengths-{name}", counts), progress=progress)
-    return Rows(name, width, source.ndim == 1, np.cumsum([0, *lengths]), partitions=partitions)
+    return NumericInput(name, width, source.ndim == 1, np.cumsum([0, *lengths]), partitions=partitions)
 
 
 def _is_frame(source: Any) -> bool:
@@ -198,6 +198,5 @@ def _select(partition: Any, name: str, shape: tuple[int, int], rows: slice | Ind
     return _numbers(chosen, name).reshape(-1, shape[1])
 
 
-def _join(order: Indices | None, *parts: Matrix) -> Matrix:
-    joined = np.concatenate(parts)
-    return joined if order is None else joined[order]
+def _join(*parts: Matrix) -> Matrix:
+    return np.concatenate(parts)
