@@ -67,11 +67,16 @@ def turning_points(statistic, rows, shares, seed):
             result = judge_at(effect)(robustness, margin)
             return result.statistic - result.threshold
 
+        def crossing(effects):
+            return float(np.interp(0, [excess(effect) for effect in effects], effects))
+
         first = bisect.bisect_left(EFFECTS, True, key=lambda effect: excess(effect) > 0)
         if first == len(EFFECTS):
             return math.inf
         bracket = EFFECTS[max(0, first - 1) : first + 1]
-        return float(np.interp(0, [excess(effect) for effect in bracket], bracket))
+        # The statistic curves between two effects of the grid, so the first estimate is tried too.
+        bracket = sorted([*bracket, crossing(bracket)])
+        return crossing(bracket)
 
     return {
         (share, margin): turning_point(margin, round(share * rows)) for share in shares for margin in MARGINS

@@ -10,7 +10,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from dc_dask.execution.run import Layer, run
 
-FAN_IN = 8
+FAN_IN = 8  # few enough parts to hold at once, and enough to keep a tree shallow
 
 
 class Graph:

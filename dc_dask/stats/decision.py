@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 SMALLEST_PVALUE = sys.float_info.min
+# The sharp rule's split of α. The ceiling gets little, since it rises only slowly as its level falls.
 PERMUTATION_WEIGHT = 0.8
 CEILING_WEIGHT = 0.2
 

@@ -23,12 +23,13 @@ SPLITS = (0.5, 0.75, 0.9, 1.0)
 # A kernel value's second derivative in the logarithms of the scales lies in an interval of this length.
 CURVATURE = 4 * (0.3091 + 1 / math.e)  # the most of (t² − t)·exp(−t), plus that of t·exp(−t)
 
-
 # P-values are rounded up, so that the rounding of the statistic, which depends on the chunks, doesn't show.
 _THREE_DIGITS = decimal.Context(prec=3, rounding=decimal.ROUND_CEILING)
 
 
 class Weights(NamedTuple):
+    """Each bar's part of α."""
+
     permutations: float
     moments: float
     tail: float
@@ -61,10 +62,8 @@ class NullBounds:
 
     @classmethod
     def for_mmd(cls, m: int, n: int) -> "NullBounds":
-        ceiling, margin = (
-            decision.mmd_ceiling(m, n),
-            decision.published_margin(decision.mmd_sensitivity(m, n)),
-        )
+        ceiling = decision.mmd_ceiling(m, n)
+        margin = decision.published_margin(decision.mmd_sensitivity(m, n))
         variance = ceiling.scale**4 / 2 * _small_sample_factor(m + n)
         wave_scale = ceiling.scale * math.sqrt(ceiling.spread)
         return cls(

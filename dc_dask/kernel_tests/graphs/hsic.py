@@ -19,11 +19,13 @@ from dc_dask.kernel_tests.arithmetic.results import Statistics
 from dc_dask.kernel_tests.graphs.inputs import Matrix, NumericInput
 from dc_dask.kernel_tests.graphs.plan import INLINE_WORK, STRIP_CELLS, KernelPlan
 
+# A band of diagonals is held whole. A tall one wastes corners of tiles, and a low one wastes calls.
 FEWEST_BAND_DIAGONALS = 32
 MOST_BAND_DIAGONALS = 256
 BAND_CELLS = 2**23
 MOST_BAND_TASKS = 1024
 
+# A piece of a stream pays for its task, and a few of them fit in any worker.
 STREAM_ROWS = 2**17
 STREAM_CELLS = 2**22
 # Partitioned input with more cells than this is shuffled through disk, not held whole by each worker.

@@ -28,7 +28,8 @@ from dc_dask.kernel_tests.graphs.plan import INLINE_WORK, KernelPlan
 FEWEST_BLOCKS = 6
 MOST_BLOCKS = 128
 SMALLEST_BLOCK = 2 * TILE
-TASK_WORK = 2e10
+TASK_WORK = 2e10  # long enough to pay for a task on a cluster, and short enough to interrupt
+# A piece of a stream pays for its task, and a few of them fit in any worker.
 STREAM_ROWS = 2**17
 STREAM_CELLS = 2**23
 
@@ -46,10 +47,9 @@ def compute_mmd(x: NumericInput, y: NumericInput, models: Any, plan: KernelPlan)
 
 def _block_rows(plan: KernelPlan) -> int:
     """Enough blocks to keep the workers busy and tasks short, but never so many that the graph is large."""
-    rows = sum(plan.rows)
-    work = plan.pair_work + (
-        min(plan.options.permutations, PERMUTATIONS_PER_SLICE) if plan.method == "exact" else 0
-    )
+    rows, work = sum(plan.rows), plan.pair_work
+    if plan.method == "exact":
+        work += min(plan.options.permutations, PERMUTATIONS_PER_SLICE)
     wanted = min(rows / FEWEST_BLOCKS, math.sqrt(TASK_WORK / work))
     return TILE * math.ceil(max(wanted, rows / MOST_BLOCKS, SMALLEST_BLOCK) / TILE)
 
@@ -139,7 +139,7 @@ def _finish_grouped(
 def _finish_nystrom(
     plan: KernelPlan, bins: Bins, projection: nystrom.Projection, x: tuple[Floats, int], y: tuple[Floats, int]
 ) -> tuple[Statistics, int]:
-    sums = np.concatenate([x[0], y[0]])
-    return nystrom.mmd_statistics(projection, sums, bins, plan.options.permutations, plan.options.seed), x[
-        1
-    ] + y[1]
+    (x_sums, x_nonfinite), (y_sums, y_nonfinite), options = x, y, plan.options
+    sums = np.concatenate([x_sums, y_sums])
+    statistics = nystrom.mmd_statistics(projection, sums, bins, options.permutations, options.seed)
+    return statistics, x_nonfinite + y_nonfinite

@@ -18,6 +18,7 @@ AUTO_GROUPED_ROWS = {"mmd": 24_576, "hsic": 8192}
 AUTO_GROUPED_WIDE_ROWS = {"mmd": 65_536, "hsic": 32_768}
 WIDE_COLUMNS = 32
 
+# A ring needs more bins than permutations. Nyström's cost less each, so it has more.
 GROUPED_BINS = 512
 NYSTROM_BINS = 1024
 
@@ -33,10 +34,10 @@ MANHATTAN_WORK = 3
 TRANSFORM_WORK = 150
 PERMUTED_PRODUCT_WORK = 25
 INLINE_WORK = 1e8  # less is done before other threads would have started
-MAX_WORK = 1e14
-MAX_GATHERED_CELLS = 2**27
+MAX_WORK = 1e14  # about an hour of one core
+MAX_GATHERED_CELLS = 2**27  # 1 GB on each worker
 
-STRIP_CELLS = 2**22
+STRIP_CELLS = 2**22  # exact HSIC holds this much of each side's matrix at a time
 
 
 @dataclass(frozen=True)
