@@ -107,7 +107,10 @@ def _inside_worker() -> bool:
 def _configured_pool_would_hang() -> bool:
     """Whether the user's own pool lost its threads in a fork, or this thread is one of them."""
     pools = (dask.config.get(setting, None) for setting in ("pool", "scheduler"))
-    return any(
-        is_inherited_pool(pool) or threading.current_thread() in getattr(pool, "_threads", ())
-        for pool in pools
-    )
+    return any(is_inherited_pool(pool) or _is_inside(pool) for pool in pools)
+
+
+def _is_inside(pool: Any) -> bool:
+    """Judged by name, since a new thread can be at work before its pool has listed it."""
+    prefix = getattr(pool, "_thread_name_prefix", None)
+    return prefix is not None and threading.current_thread().name.startswith(f"{prefix}_")

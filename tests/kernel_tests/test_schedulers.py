@@ -107,6 +107,18 @@ def test_calls_from_local_tasks_leave_blas_as_it_was(own_pool):
         assert_same_result(result, wanted)
 
 
+def test_a_call_from_a_thread_that_its_pool_has_not_listed_yet():
+    def call():
+        pool._threads.clear()
+        dcmmd(chunked(X), Y, 1, permutations=39)
+
+    # A pool that is used again starts a second thread, where it would otherwise hang.
+    with ThreadPoolExecutor(2) as pool, dask.config.set(pool=pool):
+        pool.submit(int).result()
+        pool.submit(call).result()
+        assert not pool._threads
+
+
 def test_calls_from_many_threads_share_a_cluster(client):
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda seed: dchsic(chunked(X), Y, 1, seed=seed), range(4)))
