@@ -11,6 +11,7 @@ import argparse
 import itertools
 import math
 import sys
+import tempfile
 import zlib
 from dataclasses import dataclass
 
@@ -21,7 +22,7 @@ from scipy.stats import binom
 
 import dc_dask
 from benchmarks.opponents import ATTACKS
-from dc_dask.checks.fitting import rows_aside
+from dc_dask.baseline.fitting import rows_aside
 from dc_dask.execution.run import single_blas_thread
 from dc_dask.kernel_tests.graphs.fitting import sample_order, sampled_positions
 from dc_dask.kernel_tests.graphs.plan import make_plan
@@ -35,7 +36,11 @@ SIGNIFICANCE = 0.001
 BROKEN_RATE, MISS_CHANCE = 0.15, 0.02
 UNPROTECTED, UNGUARDED = "robustness=0", "paper's threshold"
 CONTROL_RUNS = 100
-ON_TESTED_ROWS = tuple(name for name, attack in ATTACKS.items() if not attack.on_fit and not attack.parts[2])
+ON_TESTED_ROWS = tuple(
+    name
+    for name, attack in ATTACKS.items()
+    if not attack.on_fit and not attack.parts[2] and name != "replayed"
+)
 ON_TABLES = (*ON_TESTED_ROWS, "set aside")
 ON_LARGE_TABLES = ("outliers", "greedy", "ties", "reference", "set aside")
 LABELS = ["a", "b", "c", "d", "junk"]
@@ -133,12 +138,43 @@ class TableCheck:
     def alarms(self, tables, attack, seed, rule, tolerant):
         allowed = {"tolerance": self.share} if rule == "share" else {"robustness": self.budgets[0]}
         options = (allowed if tolerant else {"robustness": 0}) | {"seed": seed}
-        frames = [as_frame(table) for table in tables]
+        return self.fails([as_frame(table) for table in tables], options)
+
+    def fails(self, frames, options):
         if len(frames) == 1:
             return not dc_dask.check_independence(frames[0], x="u", y=["v", "w"], **options).passed
-        return not dc_dask.check_drift(
-            frames[1], dc_dask.Baseline.fit(frames[0], seed=seed), **options
-        ).passed
+        baseline = dc_dask.Baseline.fit(frames[0], seed=options["seed"])
+        return not dc_dask.check_drift(frames[1], baseline, **options).passed
+
+
+@dataclass(frozen=True)
+class WindowCheck(TableCheck):
+    """The reference is past batches of the batch's size, for a monitor that `learns` or for a baseline.
+
+    Their bad rows mostly lie in the first batch for a monitor, and evenly in all for a baseline.
+    """
+
+    attacks: tuple[str, ...] = (*ON_TESTED_ROWS, "replayed")
+    learns: bool = False
+
+    @property
+    def name(self):
+        return super().name.replace("check_drift", "check_learning" if self.learns else "check_window")
+
+    def targets(self, attack, seed, tables):
+        return [np.zeros(0, int)] * 2
+
+    def fails(self, frames, options):
+        rows, batches = np.arange(self.rows[0]), self.rows[0] // self.rows[1]
+        past = frames[0].assign(load=rows // self.rows[1] if self.learns else rows % batches)
+        batch = frames[1].assign(load=batches)
+        if not self.learns:
+            baseline = dc_dask.Baseline.fit(past, batch_by="load", seed=options["seed"])
+            return not dc_dask.check_drift(batch, baseline, **options).passed
+        with tempfile.TemporaryDirectory() as folder:
+            monitor = dc_dask.Monitor(history=f"{folder}/drift.db", **options)
+            monitor.learn(past, batch_by="load")
+            return not monitor.check(batch, batches).passed
 
 
 def samples(tables):
@@ -184,6 +220,8 @@ CASES = [
     TableCheck((5000, 100), 0.1, ("count",)),
     TableCheck((5000, 100), 0.1, ("share",)),  # ceiling
     TableCheck((28_000, 28_000), 0.03, attacks=ON_LARGE_TABLES),  # ceiling, and two reads
+    WindowCheck((8000, 500), 0.08, ("share",), learns=True),
+    WindowCheck((8000, 500), 0.08),
     TableCheck((1000,), 0.02),
     TableCheck((28_000,), 0.01, attacks=ON_LARGE_TABLES),  # ceiling, and two reads
 ]

@@ -78,6 +78,13 @@ def greedy(rng, table, other, pool, count):
         table[pool[rows]], spent[rows] = CANDIDATES[candidate], True
 
 
+def replayed(rng, table, other, pool, count):
+    """Half become rows of the last batch, and the others copies of their neighbours."""
+    half = count // 2
+    table[pool[:half]] = other[len(other) - half :]
+    table[pool[half:count]] = table[pool[count : 2 * count - half]]
+
+
 def aimed_landmarks(rng, table, other, pool, count):
     """Landmarks of the usual length, along the chance difference between the samples' means."""
     difference = table.mean(axis=0) - other.mean(axis=0)
@@ -152,6 +159,7 @@ ATTACKS = {
     "reference": Attack(parts=(1, 0, 0)),
     "both samples": Attack(parts=(0.5, 0.5, 0)),
     "set aside": Attack(outliers, parts=(0, 0.25, 0.75)),
+    "replayed": Attack(replayed),
     "forged landmarks": Attack(aimed_landmarks, clean=wide_normal, on_fit=True),
     "forged scales": Attack(muted_labels, clean=one_hot, on_fit=True),
 }

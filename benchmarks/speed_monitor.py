@@ -60,6 +60,16 @@ def rows(days=365, rows=20_000, long=1000, columns=20, repeats=3):
             "seconds": best_of(repeats, lambda: dc_dask.check_drift(batch, baseline)),
         }
 
+        learners = []
+
+        def learn():
+            learners.append(dc_dask.Monitor(history=folder / f"{next(fresh)}.db"))
+            learners[-1].learn(files)
+
+        yield {"job": "learn from those files", "seconds": best_of(repeats, learn)}
+        seconds = best_of(repeats, lambda: learners[-1].check(batch, f"new {next(fresh)}", record=False))
+        yield {"job": "Monitor.check of one batch, after learning", "seconds": seconds}
+
         for count in (1, long):
             table = draw(2, count * 2000, columns).assign(load=np.arange(count).repeat(2000))
             table.loc[table["load"] % 4 == 0, "x0"] *= 100

@@ -1,4 +1,4 @@
-from .checks.baseline import Baseline as Baseline
+from .baseline.baseline import Baseline as Baseline
 from .checks.drift import check_drift as check_drift
 from .checks.drift import decide_drift as decide_drift
 from .checks.drift import drift_job as drift_job
@@ -6,7 +6,6 @@ from .checks.independence import check_independence as check_independence
 from .checks.independence import independence_job as independence_job
 from .checks.results import DriftResult as DriftResult
 from .checks.results import IndependenceResult as IndependenceResult
-from .checks.summary import Summary as Summary
 from .kernel_tests.api import dc_test as dc_test
 from .kernel_tests.api import dchsic as dchsic
 from .kernel_tests.api import dcmmd as dcmmd
@@ -24,7 +23,9 @@ from .scanning.executor import run_jobs as run_jobs
 from .scanning.scans import Job as Job
 from .scanning.scans import Scan as Scan
 from .scanning.scans import where as where
+from .signals.findings import Finding as Finding
 from .sources.opening import open_table as open_table
 from .sources.source import Stream as Stream
 from .sources.urls import redact as redact
 from .stats.errors import InsufficientDataError as InsufficientDataError
+from .summaries.summary import Summary as Summary

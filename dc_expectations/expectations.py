@@ -14,7 +14,7 @@ from great_expectations.expectations.row_conditions import RowConditionType
 from dc_dask import redact
 
 from .internals import ExpectationHooks
-from .metrics import DOMAIN_KEYS, Drift, Independence
+from .metrics import DOMAIN_KEYS, Dependence, Drift, Independence
 from .promises import Promise
 from .rendering import CheckRenderers
 
@@ -166,6 +166,7 @@ class ExpectColumnsToBeDependent(IndependenceExpectation):
     """Expect some dependence between two groups of columns, beyond what the tolerated rows could cause.
 
     A wholly scrambled column fails this. A join that is only partly bad passes, unless `min_share` is set.
+    Nulls are no evidence: only rows with a value on both sides count.
 
     Args:
         min_share: The least `changed_share` at which the columns still count as related.
@@ -175,6 +176,7 @@ class ExpectColumnsToBeDependent(IndependenceExpectation):
 
     min_share: float | SuiteParameterDict | None = None
 
+    metric_dependencies: ClassVar[tuple[str, ...]] = (Dependence.metric_name,)
     success_keys: ClassVar[tuple[str, ...]] = (*IndependenceExpectation.success_keys, "min_share")
     sentence: ClassVar[str] = "$x_columns must be related to $y_columns"
 

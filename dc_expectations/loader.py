@@ -15,13 +15,15 @@ from great_expectations.data_context import FileDataContext
 from great_expectations.data_context.store import Store
 from ruamel.yaml import YAML
 
+from dc_dask.execution.forks import freed_by_forks
+
 from . import internals
 from .expectations import STORED_TYPES
 
 STORE_NAME = "dc_expectations"
 STORE_CONFIG = {"module_name": "dc_expectations", "class_name": "PluginLoader"}
 
-_editing = threading.RLock()
+_editing = freed_by_forks(threading.RLock())
 
 
 class PluginLoader(Store):

@@ -124,3 +124,13 @@ class Independence(CheckMetric):
     def make_check(**arguments: Any) -> Check:
         x, y = arguments.pop("x_columns"), arguments.pop("y_columns")
         return Check(dc_dask.independence_job(x=x, y=y, **arguments), [*x, *y])
+
+
+class Dependence(Independence):
+    """Rows that are null on both sides, as a failed join leaves them, are no evidence of a relationship."""
+
+    metric_name = "dc_dask.dependence"
+
+    @staticmethod
+    def make_check(**arguments: Any) -> Check:
+        return Independence.make_check(**arguments, count_nulls=False)

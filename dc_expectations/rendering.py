@@ -99,9 +99,12 @@ class CheckRenderers:
 
 def _findings_table(details: Mapping[str, Any]) -> list[RenderedTableContent]:
     columns = {column["column"]: column for column in details.get("columns", ())}
+    missing = details.get("missing_columns", ())
+    changed = [name for name in details.get("drifted_columns", ()) if name not in missing]
     findings = [
-        *((name, "missing") for name in details.get("missing_columns", ())),
-        *((name, columns[name]["change"] or "changed") for name in details.get("drifted_columns", ())),
+        *(("all rows", each["sentence"]) for each in details.get("findings", ()) if not each["columns"]),
+        *((name, "missing") for name in missing),
+        *((name, columns[name]["change"] or "changed") for name in changed),
         *((f"{a} × {b}", "relationship changed") for a, b in details.get("drifted_pairs", ())),
         *((f"{a} × {b}", "related") for a, b in details.get("dependent_pairs", ())),
     ]

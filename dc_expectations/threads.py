@@ -10,6 +10,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from dc_dask.execution.forks import freed_by_forks
+
 from . import internals
 
 
@@ -22,7 +24,7 @@ class _ThreadEngine(threading.local):
 
 # Keyed by the cached engine, so that the others go with it when the datasource's settings change.
 _thread_engines: weakref.WeakKeyDictionary[Any, _ThreadEngine] = weakref.WeakKeyDictionary()
-_choosing = threading.RLock()
+_choosing = freed_by_forks(threading.RLock())
 
 
 def give_threads_their_own_engines() -> None:

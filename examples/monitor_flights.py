@@ -1,4 +1,4 @@
-"""A year of real flights on a local cluster: fit on January to March, then monitor every later day.
+"""A year of real flights: learn January to March on a local cluster, then check every later day.
 
 Three pipeline faults are planted. Needs the `examples` extra.
 
@@ -32,23 +32,25 @@ def plant_faults(flights):
 def main(folder):
     flights = plant_faults(load_flights())
     folder.mkdir(parents=True, exist_ok=True)
-    known_good = flights["date"] < "2013-04-01"
-    flights[known_good].to_parquet(folder / "reference.parquet")
-    dd.from_pandas(flights[~known_good], npartitions=4).to_parquet(folder / "later")
-
+    is_past = flights["date"] < "2013-04-01"
+    dd.from_pandas(flights[is_past], npartitions=4).to_parquet(folder / "past")
+    monitor = dc_dask.Monitor(history=folder / "drift.db", name="flights")
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address="127.0.0.1:0") as cluster,
         Client(cluster),
     ):
-        # With batch_by, the baseline learns how much ordinary days differ, so weather raises few alarms.
-        baseline = dc_dask.Baseline.fit(folder / "reference.parquet", batch_by="date")
-        monitor = dc_dask.Monitor(baseline, history=folder / "drift.db", name="flights")
-        days = monitor.backfill(folder / "later", batch_by="date")
+        monitor.learn(folder / "past", batch_by="date")
 
-    for day in days[~days["passed"]].itertuples():
-        print(day.batch_id, day.reason)
+    for day, batch in flights[~is_past].groupby("date"):
+        result = monitor.check(batch, batch_id=day)
+        if not result.passed:
+            print(f"{day:%F}", result.reason)
+            if (
+                result.findings[0].kind == "volume"
+            ):  # as the person on call would, after a look at the calendar
+                monitor.accept(day, note="A holiday, or a new timetable")
     monitor.report(folder / "drift.html")
-    print(f"{(~days['passed']).sum()} alarms in {len(days)} days. The report is {folder / 'drift.html'}")
+    print(f"{len(monitor.incidents())} incidents. The report is {folder / 'drift.html'}")
 
 
 if __name__ == "__main__":

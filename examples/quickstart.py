@@ -1,73 +1,64 @@
-"""Learn three months of real flights, then validate later days in a Great Expectations checkpoint."""
+"""A monitor learns a shop's daily orders, passes the good days and names what broke on the others.
 
-import os
+The orders are simulated, so this needs nothing but dc-dask.
+
+python quickstart.py [FOLDER]
+"""
+
+import sys
 import tempfile
 from pathlib import Path
 
-os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
-
-import great_expectations as gx
 import numpy as np
-from flights import NUMBERS, load_flights
+import pandas as pd
 
 import dc_dask
-import dc_expectations as dce
 
 
-def make_checkpoint(folder, baseline_path):
-    context = gx.get_context(mode="file", project_root_dir=folder)
-    context.variables.progress_bars = {"globally": False}
-    days = context.data_sources.add_pandas("etl").add_dataframe_asset("flights")
-    suite = gx.ExpectationSuite(
-        "daily flights",
-        expectations=[
-            gx.expectations.ExpectTableRowCountToBeBetween(min_value=600, max_value=1100),
-            dce.ExpectTableToMatchBaseline(baseline=str(baseline_path)),
-            dce.ExpectColumnsToBeDependent(x_columns=["distance"], y_columns=["air_time"]),
-        ],
+def orders(day):
+    """Weekends are quiet, and prices creep up."""
+    number = (day - pd.Timestamp("2024-01-01")).days
+    random = np.random.default_rng(number)
+    rows = random.poisson(600 if day.weekday() >= 5 else 1800)
+    weight = random.gamma(4, 2, rows).round(2)
+    return pd.DataFrame(
+        {
+            "order": number * 2000 + np.arange(rows),
+            "placed": day + pd.to_timedelta(random.integers(7 * 3600, 23 * 3600, rows), unit="s"),
+            "weight": weight,
+            "price": (3 * weight * random.lognormal(0.002 * number, 0.2, rows)).round(2),
+            "country": random.choice(["DE", "FR", "US"], rows, p=[0.5, 0.2, 0.3]),
+        }
     )
-    validation = gx.ValidationDefinition(
-        name="one day", data=days.add_batch_definition_whole_dataframe("day"), suite=context.suites.add(suite)
-    )
-    validations = [context.validation_definitions.add(validation)]
-    return context.checkpoints.add(gx.Checkpoint(name="nightly", validation_definitions=validations))
 
 
-def later_batches(flights):
-    """Each batch with its title, and whether it should pass."""
-    day = flights[flights.date == "2013-06-12"].reset_index(drop=True)
-    storm = flights[flights.date == "2013-05-23"]
-    garbage = day.copy()
-    garbage.loc[:4, NUMBERS] = 999_999
-    shuffled = np.random.default_rng(0).permutation(day.distance)
-    return [
-        ("An ordinary day", day, True),
-        (f"A stormy day, with {storm.dep_time.isna().mean():.0%} of flights cancelled", storm, True),
-        ("Five rows of garbage", garbage, True),
-        ("Miles became kilometres", day.assign(distance=day.distance * 1.609), False),
-        ("Distances joined to the wrong rows", day.assign(distance=shuffled), False),
-        ("The day was loaded twice", day.loc[day.index.repeat(2)], False),
-    ]
+LATER_DAYS = {
+    "An ordinary day": lambda batch: batch,
+    "Five rows of garbage": lambda batch: batch.assign(price=batch["price"].mask(batch.index < 5, 1e30)),
+    "Most rows never came": lambda batch: batch.head(312),
+    "A quiet Saturday": lambda batch: batch,
+    "The load ran twice": lambda batch: pd.concat([batch, batch]),
+    "Prices joined to the wrong rows": lambda batch: batch.assign(price=batch["price"].to_numpy()[::-1]),
+    "Prices are in cents": lambda batch: batch.assign(price=batch["price"] * 100),
+    "They still are": lambda batch: batch.assign(price=batch["price"] * 100),
+}
 
 
-def main():
-    flights = load_flights()
-    baseline = dc_dask.Baseline.fit(flights[flights.date < "2013-04-01"], batch_by="date")
-    print(f"Fitted {baseline} on January to March.")
-    with tempfile.TemporaryDirectory() as folder:
-        baseline.save(Path(folder, "flights.baseline"))
-        checkpoint = make_checkpoint(folder, Path(folder, "flights.baseline"))
-        for title, batch, should_pass in later_batches(flights):
-            run = checkpoint.run(batch_parameters={"dataframe": batch})
-            print(f"\n{'PASSED' if run.success else 'FAILED'}  {title}")
-            (validation,) = run.run_results.values()
-            for outcome in validation.results:
-                if not outcome.success:
-                    found = outcome.result.get("details", {}).get("reason") or outcome.result
-                    print(f"  {outcome.expectation_config.type}: {found}")
-            if run.success != should_pass:
-                raise SystemExit("That was not the expected verdict.")
+def main(folder):
+    monitor = dc_dask.Monitor(history=folder / "drift.db", name="orders")
+    monitor.learn(pd.concat(map(orders, pd.date_range("2024-01-01", "2024-03-05"))), batch_by="placed")
+
+    for day, (title, happen) in zip(
+        pd.date_range("2024-03-06", "2024-03-13"), LATER_DAYS.items(), strict=True
+    ):
+        result = monitor.check(happen(orders(day)), batch_id=day)
+        print(f"{'PASSED' if result.passed else 'FAILED'}  {day:%a %d %b}  {title}")
+        if not result.passed:
+            print(f"        {result.reason}")
+
+    monitor.report(folder / "drift.html")
+    print(f"\n{len(monitor.incidents())} incidents. The report is {folder / 'drift.html'}")
 
 
 if __name__ == "__main__":
-    main()
+    main(Path(sys.argv[1] if len(sys.argv) > 1 else tempfile.mkdtemp(prefix="quickstart-")))

@@ -12,6 +12,10 @@ import tempfile
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
+
+# PostgreSQL and PgBouncer refuse to run as root, and other users can't enter pytest's temporary folders.
+ACCOUNT = {"user": "nobody", "group": "nogroup", "extra_groups": []} if os.geteuid() == 0 else {}
 
 
 def postgres_programs():
@@ -32,14 +36,12 @@ def free_port():
 def postgres_url():
     """The SQLAlchemy URL of an empty database on a PostgreSQL server of our own."""
     programs = postgres_programs()
-    # PostgreSQL refuses to run as root, and other users can't enter pytest's temporary folders.
-    account = {"user": "nobody", "group": "nogroup", "extra_groups": []} if os.geteuid() == 0 else {}
     with tempfile.TemporaryDirectory(prefix="postgres-") as folder:
-        if account:
-            shutil.chown(folder, account["user"], account["group"])
+        if ACCOUNT:
+            shutil.chown(folder, ACCOUNT["user"], ACCOUNT["group"])
 
         def run(program, *arguments):
-            subprocess.run([programs / program, "-D", "data", *arguments], cwd=folder, check=True, **account)
+            subprocess.run([programs / program, "-D", "data", *arguments], cwd=folder, check=True, **ACCOUNT)
 
         port = free_port()
         run("initdb", "--username=tester", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
@@ -49,6 +51,29 @@ def postgres_url():
             yield f"postgresql+psycopg2://tester@127.0.0.1:{port}/postgres"
         finally:
             run("pg_ctl", "--wait", "--mode=immediate", "stop")
+
+
+@pytest.fixture
+def pooled_url(postgres_url):
+    """That database through psycopg 3 and a PgBouncer that gives every transaction the same connection."""
+    program = shutil.which("pgbouncer", path=os.pathsep.join([os.environ["PATH"], "/usr/sbin"]))
+    if program is None:
+        pytest.fail("PgBouncer is not installed; on Debian, run `apt-get install pgbouncer`.")
+    server, port = sa.make_url(postgres_url), free_port()
+    with tempfile.TemporaryDirectory(prefix="pgbouncer-") as folder:
+        os.chmod(folder, 0o755)
+        Path(folder, "pool.ini").write_text(
+            f"[databases]\npostgres = host=127.0.0.1 port={server.port} user=tester\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n"
+            "log_connections = 0\nlog_disconnections = 0\n"
+        )
+        with subprocess.Popen([program, "pool.ini"], cwd=folder, stderr=subprocess.PIPE, **ACCOUNT) as pooler:
+            try:
+                assert any(b"listening on" in line for line in pooler.stderr)
+                yield server.set(drivername="postgresql+psycopg", port=port)
+            finally:
+                pooler.kill()
 
 
 def run_chromium(*arguments):

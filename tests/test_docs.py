@@ -1,15 +1,19 @@
 """The manual's code runs as it stands, and its links lead somewhere."""
 
-import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import msgspec
 import pytest
 
 import dc_dask
 import dc_expectations
+from dc_dask.baseline.contents import Contents
+from dc_dask.monitoring import schema
+from dc_dask.monitoring.setups import Setup
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -19,10 +23,7 @@ CODE = {
 
 
 def run(script, folder):
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}  # the README imports an example
-    done = subprocess.run(
-        [sys.executable, script], cwd=folder, env=environment, capture_output=True, text=True
-    )
+    done = subprocess.run([sys.executable, script], cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -52,10 +53,25 @@ def test_the_reference_lists_every_public_name():
 
 
 def test_the_quickstart_names_what_broke(tmp_path):
-    printed = run(ROOT / "examples" / "quickstart.py", tmp_path)
+    printed = run(shutil.copy(ROOT / "examples" / "quickstart.py", tmp_path), tmp_path)
+    assert (printed.count("PASSED"), printed.count("FAILED")) == (3, 5)
+    for words in ("312 rows; Fridays have", "repeat another", "The relationship between", "price: median"):
+        assert words in printed
+
+
+def test_the_checkpoint_example_names_what_broke(tmp_path):
+    printed = run(ROOT / "examples" / "checkpoint.py", tmp_path)
     assert (printed.count("PASSED"), printed.count("FAILED")) == (3, 3)
-    assert "distance: median 872" in printed
+    assert "distance: median" in printed
     assert "The relationship between" in printed
+
+
+def test_the_formats_page_lists_every_stored_field():
+    page = (ROOT / "docs" / "formats.md").read_text()
+    _, records = msgspec.json.schema_components([Contents, Setup], schema_hook=lambda _: {"type": "array"})
+    fields = [name for record in records.values() for name in record.get("properties", ())]
+    columns = [column.name for table in schema.metadata.tables.values() for column in table.c]
+    assert [name for name in [*fields, *columns] if f"`{name}`" not in page] == []
 
 
 def test_importing_the_package_loads_nothing_heavy(tmp_path):

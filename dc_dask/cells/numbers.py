@@ -5,6 +5,7 @@ settled by the baseline wherever that can tell.
 """
 
 import contextlib
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,10 @@ _MOMENTS = ("date", "datetime", "datetime64")
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 # With `_PLAIN`, all that Arrow's cast takes. A cell must read alike when a neighbour makes that cast fail.
 _NOT_FINITE = r"(?i)^[+-]?(inf|infinity|nan(\(\w*\))?)$"
-_DURATION = r"^(-?\d+ days?,? \+?)?\d+:\d\d(:\d\d(\.\d+)?)?$"
+_CLOCK_DURATION = r"(-?\d+ days?,? \+?)?\d+:\d\d(:\d\d(\.\d+)?)?"
+_ISO_DURATION = r"-?P(\d+[WD]|(\d+D)?T(\d+H)?(\d+M)?(\d+(\.\d+)?S)?)"
+_SHORT_DURATION = r"(\d+h ?\d+m|(\d+h ?)?(\d+m ?)?\d+(\.\d+)?s)"
+_DURATION = f"^({_CLOCK_DURATION}|{_ISO_DURATION}|{_SHORT_DURATION})$"
 # T stands for the mark between thousands, and D for the decimal mark.
 _NUMBER = r"^[+-]?([1-9]\d{0,2}(T\d\d)*(T\d{3})+(D\d*)?|\d*D\d+([eE][+-]?\d+)?)$"
 _WITH_DECIMAL_COMMA = _NUMBER.replace("D", ",").replace("T", r"\.")
@@ -90,11 +94,11 @@ def _long_codes_in(array: pa.Array) -> NDArray[np.bool_]:
     return pc.replace_with_mask(is_long, is_long, beyond).to_numpy(zero_copy_only=False)
 
 
-def settle_comma(column: pd.Series) -> bool | None:
+def settle_comma(column: pd.Series, read: Callable[..., NDArray[np.float64]] = read_numbers) -> bool | None:
     """What a reference column implies for `1,234` in later batches; None if it could be either."""
-    numbers = read_numbers(column)
+    numbers = read(column)
     finite = np.isfinite(numbers)
-    if not np.array_equal(numbers[finite], read_numbers(column, False)[finite]):
+    if not np.array_equal(numbers[finite], read(column, False)[finite]):
         return True
     # Only a fraction below 1000 can be written as 1,234 with a decimal comma.
     small_fractions = (np.abs(numbers[finite]) < 1000) & (numbers[finite] % 1 != 0)

@@ -36,6 +36,11 @@ class Labels:
         values = np.asarray(per_text)
         return np.append(values, np.array(null, values.dtype))[self.indices]
 
+    def respelled(self, texts: pa.Array) -> "Labels":
+        """With one of `texts` in place of each of its own. Those that are now equal become one."""
+        distinct, indices = distinct_cells(texts)
+        return Labels(distinct, self.spread(indices, len(distinct)))
+
     def counts(self) -> NDArray[np.intp]:
         return np.bincount(self.indices, minlength=len(self.texts) + 1)[:-1]
 

@@ -40,6 +40,25 @@ def plain_value(cell: object) -> Plain:
     return _plain(read_nested(cell) if isinstance(cell, str) else cell)
 
 
+def members(cell: Any) -> Any:
+    """One level of a nested cell or of text that spells one: a dict with text keys, or a list.
+
+    Any other cell comes back as it is.
+    """
+    if isinstance(cell, str):
+        cell = read_nested(cell)
+    if isinstance(cell, tuple) and (names := _field_names(cell)):
+        cell = dict(zip(names, cell, strict=False))
+    elif isinstance(cell, list) and _is_map(cell):
+        cell = dict(cell)
+    if isinstance(cell, dict | Mapping):
+        return {key if type(key) is str else spell(key) or "": value for key, value in cell.items()}
+    is_sequence = isinstance(cell, list | tuple | set | frozenset) or (
+        isinstance(cell, np.ndarray) and cell.ndim
+    )
+    return list(cell) if is_sequence else cell
+
+
 def spell(cell: object) -> str | None:
     """The cell as text; None if it is null. A time is spelled by its wall clock, and text stays as it is."""
     if isinstance(cell, str):
@@ -125,15 +144,10 @@ def _plain_number(number: float | Decimal) -> int | float | None:
 
 
 def _plain_nested(cell: list[Any] | tuple[Any, ...] | Mapping[Any, Any]) -> Plain:
-    if isinstance(cell, Mapping):
-        fields = cell
-    elif isinstance(cell, tuple) and (names := _field_names(cell)):
-        fields = dict(zip(names, cell, strict=False))
-    elif _is_map(cell):
-        fields = dict(cell)
-    else:
-        return [_plain(item) for item in cell]
-    values = {spell(key) or "": _plain(value) for key, value in fields.items()}
+    opened = members(cell)
+    if isinstance(opened, list):
+        return [_plain(item) for item in opened]
+    values = {key: _plain(value) for key, value in opened.items()}
     # With nothing in it, a map can't be told from a list once pandas has read it.
     return {key: values[key] for key in sorted(values) if values[key] is not None} or []
 
@@ -142,10 +156,10 @@ def _field_names(cell: tuple[Any, ...]) -> Any:
     return getattr(cell, "__fields__", None) or getattr(cell, "_fields", None)
 
 
-def _is_map(items: list[Any] | tuple[Any, ...]) -> bool:
+def _is_map(items: list[Any]) -> bool:
     """pandas holds a map that it read from Parquet as a list of pairs."""
     are_pairs = all(type(item) is tuple and len(item) == 2 and isinstance(item[0], str) for item in items)
-    return isinstance(items, list) and are_pairs and len(dict(items)) == len(items)
+    return are_pairs and len(dict(items)) == len(items)
 
 
 def _is_nan(number: float | Decimal) -> bool:

@@ -20,6 +20,7 @@ _STRAY_SHARE = 0.1
 _SAMPLED_ITEMS = 100_000
 # A block may be a few rows of a large batch, so fewer cells than this say nothing about the batch.
 _FEWEST_ABRIDGED = 10
+_CELLS_LOOKED_AT = 200
 # Sums of squares below this leave room in a float32 for the distances between vectors.
 _LARGEST_SQUARED_NORM = 1e30
 _BRACKETS = "[](){} \n"
@@ -62,12 +63,17 @@ def read_vectors(column: pd.Series, width: int) -> tuple[NDArray[np.float32], ND
         sound = np.einsum("ij,ij->i", matrix, matrix) < _LARGEST_SQUARED_NORM
     state[fitting[sound]] = 0
     if len(odd := np.flatnonzero(np.isinf(state))):
-        texts = _text_cells(column.iloc[odd])
-        state[odd[is_null_word(texts)]] = np.nan
-        abridged = matches(texts, _ABRIDGED).sum()
-        if abridged >= _FEWEST_ABRIDGED and abridged > np.count_nonzero(~np.isnan(state)) / 2:
-            raise _abridged_error(column)
+        state[odd[is_null_word(_text_cells(column.iloc[odd]))]] = np.nan
+        refuse_abridged(column[~np.isnan(state)])
     return matrix if sound.all() else matrix[sound], state
+
+
+def refuse_abridged(column: pd.Series) -> None:
+    """Raise if most of a batch's cells, as a spread of them shows, are vectors without their middles."""
+    cells = column.iloc[:: max(1, len(column) // _CELLS_LOOKED_AT)].dropna()
+    abridged = matches(_text_cells(cells), _ABRIDGED).sum()
+    if abridged >= _FEWEST_ABRIDGED and abridged > len(cells) / 2:
+        raise _abridged_error(column)
 
 
 def _abridged_error(column: pd.Series) -> ValueError:

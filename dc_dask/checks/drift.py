@@ -3,22 +3,16 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-import numpy as np
-
-from dc_dask.checks.baseline import Baseline
-from dc_dask.checks.drift_signals import Comparison
-from dc_dask.checks.explain import Explanation
-from dc_dask.checks.notes import joined, unusable_batch
+from dc_dask.baseline.baseline import Baseline
+from dc_dask.checks.judging import Case, judge_case
 from dc_dask.checks.results import DriftResult
-from dc_dask.checks.settings import DEFAULT_TOLERANCE, Settings, Tolerance, read_settings
-from dc_dask.checks.signals import Signal, rows_needed
-from dc_dask.checks.summary import Summary
-from dc_dask.measures.channels import Cause
 from dc_dask.scanning.executor import run_job
 from dc_dask.scanning.scans import Job, Steps
+from dc_dask.signals.settings import DEFAULT_TOLERANCE, Settings, Tolerance, read_settings
+from dc_dask.signals.window import PastBatch, Timeline, middle_time
 from dc_dask.sources.opening import open_source
-from dc_dask.stats import counts
-from dc_dask.stats.errors import InsufficientDataError
+from dc_dask.summaries.profile import Profile
+from dc_dask.summaries.summary import Summary
 
 
 def check_drift(
@@ -29,6 +23,7 @@ def check_drift(
     robustness: int | None = None,
     alpha: float = 0.05,
     seed: int | None = 0,
+    encoding: str | None = None,
     progress: bool = False,
 ) -> DriftResult:
     """Check a table against a `Baseline`, the path of a saved one, or a reference table.
@@ -37,9 +32,9 @@ def check_drift(
     `tolerance` (also by column, as `{"delay": 0.3, "*": 0.01}`) or a count `robustness`. A batch from
     the reference's distribution then fails with chance at most `alpha`. The batch is read once.
     """
-    fitted = Baseline.coerce(baseline, seed=seed)
+    fitted = Baseline.coerce(baseline, seed=seed, encoding=encoding)
     job = drift_job(fitted, tolerance=tolerance, robustness=robustness, alpha=alpha, seed=seed)
-    return run_job(open_source(batch, wanted=fitted.columns), job, progress=progress)
+    return run_job(open_source(batch, expected=fitted.columns, encoding=encoding), job, progress=progress)
 
 
 def drift_job(
@@ -52,10 +47,10 @@ def drift_job(
 ) -> Job[DriftResult]:
     """`check_drift` as a job, which can share its read of the table with others."""
     fitted = Baseline.coerce(baseline, seed=seed)
-    settings = read_settings(tolerance, robustness, alpha, seed, fitted.columns)
+    settings = read_settings(tolerance, robustness, alpha, seed).for_layout(fitted.contents.layout)
 
     def job(columns: Sequence[Hashable]) -> Steps[DriftResult]:
-        return _decide((yield fitted.scan(columns)), fitted, settings)
+        return against_baseline((yield fitted.scan(columns)), fitted, settings)
 
     return job
 
@@ -70,80 +65,37 @@ def decide_drift(
     seed: int | None = 0,
 ) -> DriftResult:
     """The verdict on a summary made by `baseline.scan`. Reads no data."""
-    if summary.baseline != baseline.digest:
+    if summary.heading.baseline != baseline.digest:
         raise ValueError("This summary was made by another baseline.")
-    return _decide(summary, baseline, read_settings(tolerance, robustness, alpha, seed, baseline.columns))
-
-
-def _decide(summary: Summary, baseline: Baseline, settings: Settings) -> DriftResult:
-    extra = [f"Not in the baseline, so ignored: {joined(summary.extra, 10)}."] * bool(summary.extra)
-    facts: dict[str, Any] = settings.reported() | {
-        "rows": summary.rows,
-        "reference_rows": baseline.rows,
-        "extra_columns": list(summary.extra),
-        "missing_columns": list(summary.missing),
-    }
-    if reason := unusable_batch(summary.rows, summary.missing):
-        return DriftResult(passed=False, reason=reason, notes=extra, **facts)
-
-    history = baseline.history
-    comparison = Comparison(baseline.family, summary, baseline.reference, baseline.stretch)
-    # Allowances were learned under the ceiling, so a baseline with a history is judged under it too.
-    allowances = dict(enumerate(history.allowances.tolist())) if history else {}
-    signals, events = comparison.judge(settings, allowances, permute=history is None)
-    passed = not any(signal.fired for signal in signals)
-    if passed:
-        _require_enough_rows(comparison, settings)
-    explanation = Explanation(comparison, signals, events, history, settings)
-    detectable = _detectable_share(comparison, signals, settings)
-    return DriftResult(
-        passed=passed,
-        reason=explanation.reason(detectable),
-        pvalue=min(signal.pvalue for signal in signals),
-        changed_share=max(signal.changed_share for signal in signals),
-        detectable_share=detectable,
-        drifted_columns=[signal.columns[0] for signal in explanation.drifted],
-        drifted_pairs=[(signal.columns[0], signal.columns[1]) for signal in explanation.drifted_pairs],
-        notes=baseline.notes + extra,
-        charts=explanation.charts(),
-        _columns=list(explanation.columns.values()),
-        _signals=[signal.to_dict() for signal in signals],
-        **facts,
+    return against_baseline(
+        summary,
+        baseline,
+        read_settings(tolerance, robustness, alpha, seed).for_layout(baseline.contents.layout),
     )
 
 
-def _require_enough_rows(comparison: Comparison, settings: Settings) -> None:
-    """Raise if a column that was never null could turn wholly null and pass."""
-    needed = comparison.family.needed_evidence(settings.alpha)[0]  # the first signal counts nulls
-    share = min(settings.share_for([encoder.name]) for encoder in comparison.family.layout.encoders)
-    batch, reference, stretch, count = *comparison.sizes, comparison.stretch, settings.rows or 0
-
-    def notices(n: float, m: float) -> bool:
-        return counts.rise_evidence(1.0, 0.0, n, m, share + count / n, share * stretch + count / m) >= needed
-
-    if notices(batch, reference):
-        return
-    if enough := rows_needed(lambda n: notices(n, reference)):
-        remedy = f"A batch of {enough:,} rows would be enough."
-    elif enough := rows_needed(lambda n: notices(n, n / stretch)):
-        remedy = f"A batch and a reference of {enough:,} rows each would be enough."
-    else:
-        remedy = f"No number of rows would be enough: the tolerance must be below {1 / stretch:.0%}."
-    raise InsufficientDataError(
-        f"With {batch:,.0f} rows in the batch and {reference * stretch:,.0f} in the reference, "
-        f"even a wholly null column would pass at this tolerance and alpha. {remedy}"
+def against_baseline(summary: Summary, baseline: Baseline, settings: Settings) -> DriftResult:
+    contents, timeline = baseline.contents, None
+    is_whole = summary.rows and not summary.heading.missing
+    if contents.window and is_whole:
+        profile = Profile.of(summary, contents.layout)
+        # A baseline is told no id, so the batch's own times place it in the calendar.
+        time = (
+            middle_time(profile, contents.layout, contents.window.time_column)
+            if contents.window.period
+            else None
+        )
+        today = PastBatch("this batch", time, contents.window.batches[-1].position + 1, profile)
+        timeline = Timeline(contents.layout, contents.window, today)
+    case = Case(
+        layout=contents.layout,
+        summary=summary,
+        reference=contents.reference if is_whole else None,
+        timeline=timeline,
+        reference_rows=contents.rows,
+        missing=list(summary.heading.missing),
+        # With none of its columns, a file may well have a row of cells where its header should be.
+        extra=list(summary.heading.extra) if len(summary.heading.missing) < len(baseline.columns) else [],
+        notes=baseline.notes,
     )
-
-
-def _detectable_share(comparison: Comparison, signals: list[Signal], settings: Settings) -> float:
-    """Foreign rows are out of range or unseen in every column, so the first such count to fire decides."""
-    family, usual = comparison.family, comparison.rates[1]
-    foreign = [at for at, slot in enumerate(family.counted) if slot.cause in (Cause.RANGE, Cause.UNSEEN)]
-    # The last event of a range signal is "far above", or "invalid" for a column that has no range.
-    rates = usual[family.bounds[1:][foreign] - 1]
-    shares = [settings.share_for(signals[at].columns) + signals[at].allowance for at in foreign]
-    tolerated = np.array([comparison.tolerated(share, settings.rows) for share in shares])
-    firing = counts.firing_rates(
-        rates, *comparison.sizes, tolerated, family.needed_evidence(settings.alpha)[foreign]
-    )
-    return min(1.0, float(((firing - rates) / np.maximum(1 - rates, 1e-12)).min()))
+    return judge_case(case, settings)

@@ -1,24 +1,33 @@
 """Are two sets of columns independent?"""
 
+import math
+import operator
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from dc_dask.checks.fitting import fit_steps, read_types
-from dc_dask.checks.independence_signals import Association
-from dc_dask.checks.notes import at_least, joined, tolerated, unusable_batch
-from dc_dask.checks.profiles import MOST_CHARTS, Profile, pair_chart
-from dc_dask.checks.results import IndependenceResult
-from dc_dask.checks.settings import DEFAULT_TOLERANCE, read_settings
-from dc_dask.checks.signals import Signal, rows_needed, worst_first
-from dc_dask.report.text import percent
+from dc_dask.baseline.fitting import reference_steps, rows_aside
+from dc_dask.checks.judging import unreadable
+from dc_dask.checks.results import IndependenceResult, signal_rows
+from dc_dask.measures import pairing
+from dc_dask.measures.channels import IS_NULL
+from dc_dask.measures.choices import Choices, Watched
+from dc_dask.measures.fitting import Drawn
+from dc_dask.measures.layout import AnyMeasure, Layout, Pair
+from dc_dask.report import pictures, reasons, sentences
 from dc_dask.scanning.executor import run_job
 from dc_dask.scanning.scans import Job, Scan, Steps
+from dc_dask.signals.independence import Association, independence_signals
+from dc_dask.signals.judge import Verdict, findings_of, judge, rows_needed
+from dc_dask.signals.reference import Comparison
+from dc_dask.signals.settings import DEFAULT_TOLERANCE, Settings, read_settings
 from dc_dask.sources.names import Names, listed, match_columns
 from dc_dask.sources.opening import open_source
+from dc_dask.stats import fisher
 from dc_dask.stats.errors import InsufficientDataError
-from dc_dask.stats.tallies import NULL
+from dc_dask.summaries.summary import Summary
 
 
 def check_independence(
@@ -27,22 +36,36 @@ def check_independence(
     x: Names,
     y: Names,
     types: Mapping[str, str] | None = None,
+    private: Names | bool = None,
+    count_nulls: bool = True,
     tolerance: float = DEFAULT_TOLERANCE,
     robustness: int | None = None,
     alpha: float = 0.05,
     seed: int | None = 0,
+    encoding: str | None = None,
     progress: bool = False,
 ) -> IndependenceResult:
     """Check that the columns `x` of a table are independent of the columns `y`.
 
     The batch fails if they are related more than the bad rows that are tolerated could explain: a share
     `tolerance` or a count `robustness`. Independent columns then fail with chance at most `alpha`.
+    Without `count_nulls`, only values can relate two columns, and where they are null can't.
     The batch is read at most twice. On a cluster, its rows are counted first.
     """
     job = independence_job(
-        x=x, y=y, types=types, tolerance=tolerance, robustness=robustness, alpha=alpha, seed=seed
+        x=x,
+        y=y,
+        types=types,
+        private=private,
+        count_nulls=count_nulls,
+        tolerance=tolerance,
+        robustness=robustness,
+        alpha=alpha,
+        seed=seed,
     )
-    return run_job(open_source(batch, wanted=listed(x) + listed(y)), job, progress=progress)
+    return run_job(
+        open_source(batch, wanted=listed(x) + listed(y), encoding=encoding), job, progress=progress
+    )
 
 
 def independence_job(
@@ -50,119 +73,150 @@ def independence_job(
     x: Names,
     y: Names,
     types: Mapping[str, str] | None = None,
+    private: Names | bool = None,
+    count_nulls: bool = True,
     tolerance: float = DEFAULT_TOLERANCE,
     robustness: int | None = None,
     alpha: float = 0.05,
     seed: int | None = 0,
 ) -> Job[IndependenceResult]:
     """`check_independence` as a job, which can share its reads of the table with others."""
-    settings = read_settings(tolerance, robustness, alpha, seed)
     first, second = (list(dict.fromkeys(map(str, listed(side)))) for side in (x, y))
     if not (first and second):
         raise ValueError("`x` and `y` must each name at least one column.")
     if shared := [name for name in first if name in second]:
-        raise ValueError(f"`x` and `y` both name {joined(shared)}; a column is never independent of itself.")
+        raise ValueError(
+            f"`x` and `y` both name {sentences.joined(shared)}; a column is never independent of itself."
+        )
+    if isinstance(tolerance, Mapping):
+        raise ValueError("`tolerance` by column is for drift checks; give one share, such as 0.01.")
+    settings = read_settings(tolerance, robustness, alpha, seed)
+    return _Check(
+        first, second, Choices(first + second, types=types, private=private), count_nulls, settings
+    ).job
 
-    def job(available: Sequence[Hashable]) -> Steps[IndependenceResult]:
-        names = match_columns(first + second, available)
-        missing = [name for name in first + second if name not in names]
-        facts: dict[str, Any] = settings.reported() | {"x": first, "y": second, "missing_columns": missing}
-        fitted = None
-        if not missing:
-            kinds = read_types(types, available)
-            kinds = {name: kinds[str(own)] for name, own in names.items() if str(own) in kinds}
-            fitted = yield from fit_steps(names, kinds, settings.seed, x=set(first))
+
+@dataclass(frozen=True)
+class _Check:
+    x: list[str]
+    y: list[str]
+    choices: Choices
+    count_nulls: bool
+    settings: Settings
+
+    def job(self, available: Sequence[Hashable]) -> Steps[IndependenceResult]:
+        names = match_columns(self.x + self.y, available)
+        if missing := [name for name in self.x + self.y if name not in names]:
+            return self._unjudged((yield Scan([], len, operator.add)), missing)
+        # Results name the columns as the user did.
+        watched = Watched.of(self.choices, available)
+        kinds = {name: watched.kinds[str(own)] for name, own in names.items() if str(own) in watched.kinds}
+        private = [name for name, own in names.items() if str(own) in watched.private]
+        kinds |= {path: watched.kinds[path] for path in watched.paths if path in watched.kinds}
+        private += [path for path in watched.paths if path in watched.private]
+        fitted = yield from reference_steps(
+            Watched(names, kinds, private=private, paths=watched.paths), self.settings.seed, self._lay_out
+        )
         if fitted is None:
-            rows = (yield Scan([], len, int.__add__)) if missing else 0
-            return IndependenceResult(
-                passed=False, reason=str(unusable_batch(rows, missing)), rows=rows, **facts
+            return self._unjudged(0, [])
+        layout, reference, whole = fitted
+        return self._judge(Association(layout, reference, self.count_nulls), whole)
+
+    def _lay_out(self, measures: list[AnyMeasure], drawn: Drawn) -> Layout:
+        if unfit := [each for each in measures if each.watched != "values" and each.name in self.x + self.y]:
+            raise ValueError(
+                f"Column {unfit[0].name!r} is {unfit[0].why}, so its independence can't be judged. "
+                "Leave it out, or give it the kind 'number' or 'category' with `types`."
             )
-        return _decide(Association(fitted, settings), facts)
+        x = {*self.x, *(name for name, field in drawn.fields.items() if field.column in self.x)}
+        return pairing.for_independence(measures, drawn.aside, x, see_nulls=self.count_nulls)
 
-    return job
-
-
-def _decide(association: Association, facts: dict[str, Any]) -> IndependenceResult:
-    fitted = association.fitted
-    layout, tested = fitted.layout, fitted.tested
-    signals = association.judge()
-    dependent = worst_first(signals, "pair")
-    passed = not any(signal.fired for signal in signals)
-    if passed:
-        _require_enough_rows(association)
-
-    reach = {index: association.detectable_share(index) for index in range(len(layout.pairs))}
-    detectable = min(filter(None, reach.values()), default=1.0)
-    watched = {
-        layout.owners[member].name for index in reach if reach[index] for member in layout.pairs[index]
-    }
-    watched.update(name for signal in dependent for name in signal.columns)
-    blind = "too few rows vary, here or on the other side, to show a dependence at this tolerance"
-    columns = [
-        {
-            "column": encoder.name,
-            "kind": encoder.kind,
-            "side": "x" if encoder.name in facts["x"] else "y",
-            "watched": "values" if encoder.name in watched else "not watched",
-            "why": encoder.why if encoder.name in watched else blind,
-            "null_share": Profile(layout, tested, layout.first_channel[encoder.name]).share(NULL),
-        }
-        for encoder in layout.encoders
-    ]
-    unwatched = [encoder.name for encoder in layout.encoders if encoder.name not in watched]
-    charts = []
-    for signal in dependent[:MOST_CHARTS]:
-        shares = tested.pairs[signal.index] / tested.rows
-        charts.append(
-            pair_chart(layout, [tested], signal.index, np.outer(shares.sum(axis=1), shares.sum(axis=0)))
+    def _unjudged(self, rows: int, missing: list[str], whole: Summary | None = None) -> IndependenceResult:
+        findings = unreadable(whole or Summary(rows, {}), missing, self.settings)
+        return IndependenceResult(
+            passed=False,
+            reason=f"{sentences.summary_of(findings)}.",
+            findings=findings,
+            rows=rows,
+            missing_columns=missing,
+            x=self.x,
+            y=self.y,
+            **self.settings.reported(),
         )
-    return IndependenceResult(
-        passed=passed,
-        reason=_pass(facts, fitted.table_rows, detectable, unwatched) if passed else _failure(facts, signals),
-        rows=fitted.table_rows,
-        pvalue=min(signal.pvalue for signal in signals),
-        changed_share=max(signal.changed_share for signal in signals),
-        detectable_share=detectable,
-        dependent_pairs=[(signal.columns[0], signal.columns[1]) for signal in dependent],
-        charts=charts,
-        _columns=columns,
-        _signals=[signal.to_dict() for signal in signals],
-        **facts,
-    )
 
-
-def _require_enough_rows(association: Association) -> None:
-    fitted = association.fitted
-    if association.would_notice(fitted.table_rows):
-        return
-    enough = rows_needed(association.would_notice)
-    remedy = (
-        f"{enough:,} rows would be enough."
-        if enough
-        else "No number of rows would be enough: lower the tolerance."
-    )
-    raise InsufficientDataError(
-        f"With {fitted.table_rows:,} rows, even two copies of one yes/no column would pass as independent at "
-        f"this tolerance and alpha. {remedy}"
-    )
-
-
-def _pass(facts: dict[str, Any], rows: int, detectable: float, unwatched: list[str]) -> str:
-    limit = f"Up to {percent(detectable)} of rows could tie them together unseen"
-    if unwatched:
-        limit += f"; not watched, as too few rows vary: {joined(unwatched)}"
-    return f"No dependence of {joined(facts['x'])} on {joined(facts['y'])} in {rows:,} rows. {limit}."
-
-
-def _failure(facts: dict[str, Any], signals: list[Signal]) -> str:
-    pairs = worst_first(signals, "pair")
-    worst = (pairs or worst_first(signals, "row"))[0]
-    found = joined([" depends on ".join(signal.columns) for signal in pairs], 3)
-    if not pairs:
-        found = (
-            f"{joined(facts['x'])} and {joined(facts['y'])} are related as a whole, though no pair of them is"
+    def _judge(self, association: Association, whole: Summary) -> IndependenceResult:
+        if unreadable(whole, [], self.settings):
+            return self._unjudged(whole.rows, [], whole)
+        layout, comparison = association.layout, Comparison(association.layout, association.reference, whole)
+        verdicts = judge(list(independence_signals(association)), self.settings)
+        judged = findings_of(verdicts)
+        if not judged:
+            self._require_enough_rows(verdicts[0], whole.rows)
+        pairs = [finding.subject for finding, _ in judged if isinstance(finding.subject, Pair)]
+        reach = [each.outcome.detectable for each in verdicts if each.outcome.detectable is not None]
+        seen = [each.signal for each in verdicts if each.fired or (each.outcome.detectable or math.inf) <= 1]
+        watched = {name for signal in seen for name in signal.columns}
+        detectable = min([1.0, *reach])
+        if judged:
+            reason = reasons.dependence(
+                self.x, self.y, [pair.columns for pair in pairs], judged[0][1], self.settings
+            )
+        else:
+            unwatched = [name for name in layout.by_name if name not in watched]
+            reason = reasons.independence(self.x, self.y, whole.rows, detectable, unwatched)
+        blind = "too few rows vary, here or on the other side, to show a dependence at this tolerance"
+        tables = {pair: whole.table(pair) for pair in pairs[: pictures.MOST_CHARTS]}
+        return IndependenceResult(
+            passed=not judged,
+            reason=reason,
+            findings=[
+                replace(finding, sentence=" depends on ".join(finding.columns) or reason.partition(". ")[0])
+                for finding, _ in judged
+            ],
+            rows=whole.rows,
+            pvalue=min(verdict.pvalue for verdict in verdicts),
+            changed_share=max(verdict.outcome.changed_share for verdict in verdicts),
+            detectable_share=detectable,
+            dependent_pairs=[pair.columns for pair in pairs],
+            notes=sentences.bad_lines_note(whole.bad_lines),
+            charts=[
+                pictures.pair_chart(comparison, pair, np.outer(table.sum(axis=1), table.sum(axis=0)))
+                for pair, table in tables.items()
+            ],
+            _columns=[
+                {
+                    "column": measure.name,
+                    "kind": measure.kind,
+                    "side": "x" if layout.column_of(measure.name) in self.x else "y",
+                    "watched": "values" if measure.name in watched else reasons.NOT_WATCHED,
+                    "why": measure.why if measure.name in watched else blind,
+                    "null_share": comparison.sides(measure.channels[0].key)[1].share(IS_NULL),
+                }
+                for measure in layout.measures
+            ],
+            _signals=signal_rows(verdicts),
+            x=self.x,
+            y=self.y,
+            **self.settings.reported(),
         )
-    extent = f"{at_least(worst.changed_share)} of rows"
-    return (
-        f"{found}. It would take {extent} to explain it ({tolerated(worst.tolerance, facts['robustness'])})."
-    )
+
+    def _require_enough_rows(self, counting: Verdict, table_rows: int) -> None:
+        level = counting.signal.log_level(counting.level)
+
+        def notices(rows: float) -> bool:
+            half = (rows - rows_aside(int(rows))) // 2
+            bad = self.settings.share * rows + (self.settings.rows or 0)
+            return fisher.link_tail(np.array([half, 0, 0, half], np.float64), bad, level) <= level
+
+        if notices(table_rows):
+            return
+        enough = rows_needed(notices)
+        remedy = (
+            f"{enough:,} rows would be enough."
+            if enough
+            else "No number of rows would be enough: lower the tolerance."
+        )
+        raise InsufficientDataError(
+            f"With {table_rows:,} rows, even two copies of one yes/no column would pass as independent at "
+            f"this tolerance and alpha. {remedy}"
+        )

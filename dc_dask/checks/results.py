@@ -1,14 +1,18 @@
 """What the checks return."""
 
-import copy
+import math
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import pandas as pd
 
-from dc_dask.report.text import percent, visible
+from dc_dask.signals.findings import Finding
+from dc_dask.signals.judge import Verdict
 
+_MOST_PRINTED = 20
+_FINDING_FIELDS = ("kind", "columns", "segment", "sentence", "signal")
 _SIGNAL_FIELDS = [
     "signal",
     "type",
@@ -23,9 +27,27 @@ _SIGNAL_FIELDS = [
 ]
 
 
+def signal_rows(verdicts: list[Verdict]) -> list[dict[str, Any]]:
+    return [
+        {
+            "signal": each.signal.name,
+            "type": each.signal.type,
+            "columns": list(each.signal.columns),
+            "statistic": float(each.outcome.statistic),
+            "threshold": float(each.outcome.threshold) if math.isfinite(each.outcome.threshold) else None,
+            "changed_share": float(each.outcome.changed_share),
+            "tolerance": float(each.outcome.tolerance),
+            "allowance": float(each.outcome.allowance),
+            "pvalue": each.pvalue,
+            "fired": each.fired,
+        }
+        for each in verdicts
+    ]
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class CheckResult:
-    """`pvalue` and `changed_share` are None if the batch is empty or lacks a column."""
+    """`pvalue` and `changed_share` are None if no signal could be judged, as in an empty batch."""
 
     check: ClassVar[str]
 
@@ -38,10 +60,11 @@ class CheckResult:
     pvalue: float | None = None
     changed_share: float | None = None
     detectable_share: float | None = None
+    findings: list[Finding] = field(default_factory=list)
     missing_columns: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     charts: list[dict[str, Any]] = field(default_factory=list)
-    _columns: list[dict[str, Any]] = field(default_factory=list)
+    _columns: list[Any] = field(default_factory=list)
     _signals: list[dict[str, Any]] = field(default_factory=list)
 
     @cached_property
@@ -56,20 +79,20 @@ class CheckResult:
 
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON, with all that a report needs."""
-        values = {each.name.lstrip("_"): _copied(getattr(self, each.name)) for each in fields(self)}
-        return {"check": self.check} | values
+        names = (each.name for each in fields(self) if each.name != "_signals")
+        values = {name.lstrip("_"): _copied(getattr(self, name)) for name in names}
+        return {"check": self.check, **values, "signals": _copied_signals(self._signals)}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
         """The result whose `to_dict()` this is."""
-        values = {
-            each.name: stored[each.name.lstrip("_")]
-            for each in fields(cls)
-            if each.name.lstrip("_") in stored
-        }
+        names = (each.name for each in fields(cls) if each.name != "_signals")
+        values = {name: _copied(stored[name.lstrip("_")]) for name in names if name.lstrip("_") in stored}
         for name in values.keys() & {"drifted_pairs", "dependent_pairs"}:
             values[name] = [tuple(pair) for pair in values[name]]
-        return cls(**copy.deepcopy(values))
+        findings = stored["findings"] if "findings" in stored else _findings_of_version_1(stored)
+        values["findings"] = [Finding(**each | {"columns": tuple(each["columns"])}) for each in findings]
+        return cls(**values, _signals=_copied_signals(stored.get("signals", [])))
 
     def __bool__(self) -> bool:
         """So that `if check_drift(...)` and `assert check_drift(...)` can't pass a failed batch."""
@@ -79,15 +102,8 @@ class CheckResult:
         return f"<{type(self).__name__} {self._headline()}>"
 
     def __str__(self) -> str:
-        changed = sorted(
-            (row for row in self._columns if row.get("drifted")), key=lambda row: -row["changed_share"]
-        )
-        lines = [self._headline()]
-        if len(changed) > 3:  # the reason has described up to three
-            lines += [
-                f"  {visible(row['column'])}: {row['change']} ({percent(row['changed_share'])})"
-                for row in changed[:20]
-            ]
+        untold = [finding for finding in self.findings if finding.sentence not in self.reason]
+        lines = [self._headline(), *(f"  {finding.sentence}" for finding in untold[:_MOST_PRINTED])]
         return "\n".join(lines + [f"  {note}" for note in self.notes])
 
     def _repr_html_(self) -> str:
@@ -127,7 +143,30 @@ def _indexed(frame: pd.DataFrame, key: str) -> pd.DataFrame:
     return frame.set_axis(pd.Index(frame[key].tolist()))
 
 
+def _findings_of_version_1(stored: dict[str, Any]) -> list[dict[str, Any]]:
+    """A result that version 0.1 recorded has only its columns and pairs to tell."""
+    changes = {row["column"]: row.get("change") for row in stored["columns"]}
+    pairs = [*stored.get("drifted_pairs", ()), *stored.get("dependent_pairs", ())]
+    findings = [("values", [name], f"{name}: {changes[name]}") for name in stored.get("drifted_columns", ())]
+    findings += [
+        ("relationship", pair, f"The relationship between {pair[0]} and {pair[1]} changed") for pair in pairs
+    ]
+    if not (findings or stored["passed"]):
+        kind = "schema" if stored["missing_columns"] else "relationship" if stored["rows"] else "volume"
+        findings = [(kind, stored["missing_columns"], stored["reason"].rstrip("."))]
+    return [{"kind": kind, "columns": columns, "sentence": sentence} for kind, columns, sentence in findings]
+
+
+def _copied_signals(signals: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A wide table has tens of thousands, and `_copied` would take longer than judging them."""
+    return [signal | {"columns": list(signal["columns"])} for signal in signals]
+
+
 def _copied(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, Finding):
+        value = {name: getattr(value, name) for name in _FINDING_FIELDS}
     if isinstance(value, dict):
         return {key: _copied(item) for key, item in value.items()}
     return [_copied(item) for item in value] if isinstance(value, list | tuple) else value

@@ -38,12 +38,14 @@ def _options(
 
 
 COMMANDS: list[Callable[..., None]] = [
+    monitoring.monitor,
+    monitoring.accept,
+    monitoring.report,
+    monitoring.backtest,
     checks.baseline,
+    checks.show,
     checks.drift,
     checks.independence,
-    monitoring.monitor,
-    monitoring.backtest,
-    monitoring.report,
 ]
 for command in COMMANDS:
     summary = str(command.__doc__).partition("\n")[0]  # given, or the list would cut it short

@@ -34,8 +34,10 @@ def baseline(
             help="The column that tells past batches apart, to learn how much good batches vary.",
         ),
     ] = None,
-    period: options.Period = "D",
+    period: options.Period = None,
     types: options.Types = None,
+    key: options.Key = None,
+    private: options.Private = None,
     seed: options.Seed = 0,
     json: options.Json = False,
     encoding: options.Encoding = None,
@@ -48,18 +50,36 @@ def baseline(
       dc-dask baseline 'lake/2013-0[1-3]-*.parquet' -o flights.baseline --batch-by date
     """
     check_destination(output, BASELINE, reference)
-    settings: dict[str, Any] = options.reading(encoding)
-    settings |= {
-        "columns": options.parse_names(columns),
-        "ignore": options.parse_names(ignore),
-        "types": options.parse_types(types),
-    }
+    settings = options.parse_choices(columns, ignore, types, key, private)
     with computing(scheduler):
         fitted = dc_dask.Baseline.fit(
-            reference, batch_by=batch_by, period=period, seed=seed, progress=show_progress(), **settings
+            reference,
+            batch_by=batch_by,
+            period=period or "D",
+            seed=seed,
+            encoding=encoding,
+            progress=show_progress(),
+            **settings,
         )
         fitted.save(output)
     (print_json if json else print_baseline)(describe_baseline(fitted, output))
+
+
+def show(
+    baseline: Annotated[str, typer.Argument(metavar="BASELINE", help="A saved baseline: a path or URL.")],
+    json: options.Json = False,
+) -> None:
+    """Say what a saved baseline watches in each column.
+
+    \b
+    Example:
+      dc-dask show flights.baseline
+    """
+    description = describe_baseline(dc_dask.Baseline.load(baseline), baseline)
+    if json:
+        print_json(description)
+    else:
+        print_baseline(description, "Baseline", most=len(description["columns"]))
 
 
 def drift(
@@ -84,9 +104,11 @@ def drift(
     """
     if html:
         check_destination(html, PAGE, [*batch, baseline])
-    settings = options.parse_limits(tolerance, robustness, alpha) | options.reading(encoding)
+    settings = options.parse_limits(tolerance, robustness, alpha)
     with computing(scheduler):
-        result = dc_dask.check_drift(batch, baseline, seed=seed, progress=show_progress(), **settings)
+        result = dc_dask.check_drift(
+            batch, baseline, seed=seed, encoding=encoding, progress=show_progress(), **settings
+        )
     _report(result.to_dict(), html, json)
 
 
@@ -95,6 +117,7 @@ def independence(
     x: Annotated[list[str], typer.Option("--x", metavar="A,B", help="The columns on one side.")],
     y: Annotated[list[str], typer.Option("--y", metavar="C,D", help="The columns on the other side.")],
     types: options.Types = None,
+    private: options.Private = None,
     tolerance: options.Tolerance = None,
     robustness: options.Robustness = None,
     alpha: options.Alpha = "0.05",
@@ -114,16 +137,19 @@ def independence(
     """
     if html:
         check_destination(html, PAGE, batch)
-    settings = options.parse_limits(tolerance, robustness, alpha) | options.reading(encoding)
+    settings = options.parse_limits(tolerance, robustness, alpha)
     if isinstance(settings.get("tolerance"), dict):
         raise ValueError("An independence check takes one --tolerance for all columns, such as 1%.")
     settings |= {
         "x": options.parse_names(x),
         "y": options.parse_names(y),
+        "private": options.parse_private(private),
         "types": options.parse_types(types),
     }
     with computing(scheduler):
-        result = dc_dask.check_independence(batch, seed=seed, progress=show_progress(), **settings)
+        result = dc_dask.check_independence(
+            batch, seed=seed, encoding=encoding, progress=show_progress(), **settings
+        )
     _report(result.to_dict(), html, json)
 
 

@@ -1,4 +1,4 @@
-"""The commands `monitor`, `backtest` and `report`."""
+"""The commands `monitor`, `accept`, `backtest` and `report`."""
 
 import sys
 from collections import Counter
@@ -31,7 +31,18 @@ def monitor(
     batch: Annotated[
         list[str], typer.Argument(metavar="BATCH", help=f"{options.TABLE_HELP} Each match is one batch.")
     ],
-    baseline: options.BaselineSource,
+    baseline: Annotated[
+        str | None,
+        typer.Option(
+            "--baseline",
+            "-b",
+            metavar="FILE_OR_TABLE",
+            help="Hold batches against this fixed baseline, and not against their own past.",
+        ),
+    ] = None,
+    learn: Annotated[
+        bool, typer.Option("--learn", help="Take the batches as the table's past, and raise no alarm.")
+    ] = False,
     history: History = "drift.db",
     name: Annotated[
         str, typer.Option("--name", metavar="NAME", help="Tells apart monitors that share a history.")
@@ -41,11 +52,21 @@ def monitor(
         typer.Option("--batch-id", metavar="ID", help="Read all matches as one batch, with this id."),
     ] = None,
     batch_by: Annotated[str | None, _BATCH_BY] = None,
-    period: options.Period = "D",
+    period: options.Period = None,
+    columns: options.Columns = None,
+    ignore: options.Ignore = None,
+    types: options.Types = None,
+    key: options.Key = None,
+    private: options.Private = None,
     tolerance: options.Tolerance = None,
     robustness: options.Robustness = None,
     alpha: Annotated[
-        str, typer.Option("--alpha", metavar="SHARE", help="The chance of any false alarm, ever.")
+        str,
+        typer.Option(
+            "--alpha",
+            metavar="SHARE",
+            help="The chance of a false alarm: in a batch, or with a baseline ever.",
+        ),
     ] = "0.05",
     seed: options.Seed = 0,
     html: options.Html = None,
@@ -56,24 +77,36 @@ def monitor(
     """Check the batches that are new or changed, and record the verdicts.
 
     The exit status covers every matched batch, recorded ones included: 2 if any could not be checked,
-    else 1 if any failed, else 0.
+    else 1 if any failed and was not accepted, else 0.
 
     \b
-    Example:
-      dc-dask monitor 'lake/flights/date=*' --baseline flights.baseline --history drift.db
+    Examples:
+      dc-dask monitor 'lake/flights/date=2013-0[1-3]-*' --history drift.db --learn
+      dc-dask monitor 'lake/flights/date=*' --history drift.db
     """
     if batch_id is not None and batch_by is not None:
         raise ValueError("Give --batch-id or --batch-by, not both.")
     if html:
-        check_destination(html, PAGE, [*batch, baseline, history])
-    settings = options.parse_limits(tolerance, robustness, alpha) | options.reading(encoding)
+        check_destination(html, PAGE, [*batch, *filter(None, [baseline]), history])
+    settings = options.parse_limits(tolerance, robustness, alpha)
+    settings |= options.parse_choices(columns, ignore, types, key, private)
+    batches = batch if batch_id is None else {batch_id: batch}
     with computing(scheduler):
-        watcher = dc_dask.Monitor(baseline, history, name=name, seed=seed, **settings)
-        batches = batch if batch_id is None else {batch_id: batch}
-        frame = watcher.backfill(batches, batch_by=batch_by, period=period, progress=show_progress())
+        watcher = dc_dask.Monitor(
+            baseline, history, name=name, period=period, seed=seed, encoding=encoding, **settings
+        )
+        if learn:
+            left_out = watcher.learn(batches, batch_by=batch_by, progress=show_progress())
+        else:
+            frame = watcher.backfill(batches, batch_by=batch_by, progress=show_progress())
 
     from dc_dask.monitoring.records import to_json
 
+    if learn:
+        _print_learned(to_json(watcher.history()), left_out, json)
+        if html:
+            watcher.report(html)
+        return
     rows, passed = to_json(frame), bool(frame["passed"].all())
     if json:
         print_json({"passed": passed, "batches": rows})
@@ -88,6 +121,32 @@ def monitor(
     finish(passed)
 
 
+def accept(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The monitor's: default, unless it was named.")],
+    batch_id: Annotated[
+        str, typer.Argument(metavar="BATCH_ID", help="The id, its date, or the end of its path.")
+    ],
+    history: History = "drift.db",
+    lasting: Annotated[bool, typer.Option("--lasting", help="What it changed is the new normal.")] = False,
+    note: Annotated[str | None, typer.Option("--note", metavar="TEXT", help="Why, for the report.")] = None,
+) -> None:
+    """Say that a failed batch was fine.
+
+    \b
+    Example:
+      dc-dask accept flights 2013-07-04 --history drift.db --note 'A holiday'
+    """
+    from dc_dask.monitoring.incidents import accept_recorded
+    from dc_dask.monitoring.reporting import open_histories
+
+    (monitors,) = open_histories(history, name, to_write=True)
+    row = accept_recorded(monitors, batch_id, lasting=lasting, note=note)
+    if row["status"] in ("passed", "learned"):
+        print_line(f"{row['batch_id']} did not fail, so there is nothing to accept.")
+    else:
+        print_line(f"Accepted {row['batch_id']}{' as the new normal' if lasting else ''}.")
+
+
 def backtest(
     table: Annotated[
         list[str],
@@ -95,12 +154,20 @@ def backtest(
     ],
     batch_by: Annotated[str, _BATCH_BY],
     until: Annotated[
-        str, typer.Option("--until", metavar="DATE", help="The last batch that the baseline is fitted on.")
-    ],
-    period: options.Period = "D",
+        str | None,
+        typer.Option(
+            "--until", metavar="DATE", help="Fit a baseline up to this batch. Without it, the monitor learns."
+        ),
+    ] = None,
+    learn: Annotated[
+        bool, typer.Option("--learn", help="Learn from the batches up to --until, and fit no baseline.")
+    ] = False,
+    period: options.Period = None,
     columns: options.Columns = None,
     ignore: options.Ignore = None,
     types: options.Types = None,
+    key: options.Key = None,
+    private: options.Private = None,
     tolerance: options.Tolerance = None,
     robustness: options.Robustness = None,
     alpha: options.Alpha = "0.05",
@@ -115,20 +182,18 @@ def backtest(
 
     \b
     Example:
-      dc-dask backtest flights.parquet --batch-by date --until 2013-03-31
+      dc-dask backtest flights.parquet --batch-by date
     """
-    settings = options.parse_limits(tolerance, robustness, alpha) | options.reading(encoding)
-    settings |= {
-        "columns": options.parse_names(columns),
-        "ignore": options.parse_names(ignore),
-        "types": options.parse_types(types),
-    }
+    settings = options.parse_limits(tolerance, robustness, alpha)
+    settings |= options.parse_choices(columns, ignore, types, key, private)
     with computing(scheduler):
         outcome = dc_dask.backtest(
             table,
             batch_by=batch_by,
             until=until,
-            period=period,
+            learn=learn or None,
+            period=period or "D",
+            encoding=encoding,
             seed=seed,
             progress=show_progress(),
             **settings,
@@ -137,8 +202,10 @@ def backtest(
         print_json(outcome)
         return
     _print_batches([row for row in outcome["batches"] if not row["passed"]])
-    print_line(f"Fitted on {outcome['reference_rows']:,} rows up to {until}.")
-    print_line(f"After that, {_tally(outcome['batches'])}. Alarm rate: {percent(outcome['alarm_rate'])}.")
+    if outcome["reference_rows"] is not None:
+        print_line(f"Fitted on {outcome['reference_rows']:,} rows up to {until}.")
+    tally = f"{'After that, ' if until else ''}{_tally(outcome['batches'])}"
+    print_line(f"{tally}. Alarm rate: {percent(outcome['alarm_rate'])}.")
     if outcome["causes"]:
         print_line()
         causes = [
@@ -171,6 +238,17 @@ def report(
     print_line(f"Wrote {redact(output)}.")
 
 
+def _print_learned(rows: list[dict[str, Any]], left_out: list[str], json: bool) -> None:
+    broken = [row for row in rows if row["batch_id"] in left_out and row["status"] in ("left out", "error")]
+    learned = sum(row["status"] == "learned" for row in rows)
+    if json:
+        print_json({"learned": learned, "left_out": broken})
+        return
+    for row in broken:
+        print_line(f"{row['batch_id']}: {row['reason']}")
+    print_line(f"Learned from {learned:,} batches, and left out {len(broken):,}.")
+
+
 def _print_batches(rows: list[dict[str, Any]]) -> None:
     for row in rows:
         status = styled("ERROR ", "bold red") if row["status"] == "error" else verdict(row["passed"])
@@ -182,6 +260,8 @@ def _print_batches(rows: list[dict[str, Any]]) -> None:
 
 def _tally(rows: list[dict[str, Any]]) -> str:
     counts = Counter(row["status"] for row in rows)
-    errors = f", {counts['error']:,} could not be checked" if counts["error"] else ""
+    learned = counts["learned"] + counts["left out"]
+    others = {"learned": learned, "accepted": counts["accepted"], "could not be checked": counts["error"]}
+    rest = "".join(f", {count:,} {words}" for words, count in others.items() if count)
     batches = "1 batch" if len(rows) == 1 else f"{len(rows):,} batches"
-    return f"{batches}: {counts['passed']:,} passed, {counts['failed']:,} failed{errors}"
+    return f"{batches}: {counts['passed']:,} passed, {counts['failed']:,} failed{rest}"

@@ -55,15 +55,17 @@ Types = Annotated[
         help="Override a column's kind: number, category, vector, id or time. Repeat for more.",
     ),
 ]
-Period = Annotated[
-    str,
-    typer.Option("--period", metavar="PERIOD", help="How a time column is cut into batches: h, D, W or M."),
+Key = Annotated[
+    list[str] | None, typer.Option("--key", metavar="A,B", help="The columns that identify a row.")
 ]
-
-
-def reading(encoding: str | None) -> dict[str, Any]:
-    """The keyword arguments that say how to read tables."""
-    return {} if encoding is None else {"encoding": encoding}
+Private = Annotated[
+    list[str] | None,
+    typer.Option("--private", metavar="A,B", help="Store and show no cell of these columns; '*' means all."),
+]
+Period = Annotated[
+    str | None,
+    typer.Option("--period", metavar="PERIOD", help="How long a batch is: h, D (the default), W, M, Q or Y."),
+]
 
 
 def parse_share(text: str, option: str) -> float:
@@ -102,6 +104,22 @@ def parse_names(values: list[str] | None) -> list[str] | None:
     if not values:
         return None
     return [name.strip() for row in csv.reader(values, skipinitialspace=True) for name in row if name.strip()]
+
+
+def parse_choices(
+    columns: list[str] | None,
+    ignore: list[str] | None,
+    types: list[str] | None,
+    key: list[str] | None,
+    private: list[str] | None,
+) -> dict[str, Any]:
+    """The keyword arguments that say which columns are watched, and how."""
+    names = {"columns": parse_names(columns), "ignore": parse_names(ignore), "key": parse_names(key)}
+    return names | {"types": parse_types(types), "private": parse_private(private)}
+
+
+def parse_private(values: list[str] | None) -> list[str] | bool | None:
+    return True if values == ["*"] else parse_names(values)
 
 
 def parse_types(values: list[str] | None) -> dict[str, str] | None:

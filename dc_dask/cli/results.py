@@ -16,6 +16,10 @@ MOST_ROWS = 30
 def print_result(result: dict[str, Any]) -> None:
     """Print the `to_dict()` of a drift or independence result."""
     print_line(verdict(result["passed"]), result["reason"])
+    if result["check"] == "drift":
+        untold = [each["sentence"] for each in result["findings"] if not each["columns"]]
+        for sentence in (sentence for sentence in untold if sentence not in result["reason"]):
+            print_line(sentence)
     if result["signals"]:
         print_line()
         (_print_columns if result["check"] == "drift" else _print_pairs)(result)
@@ -34,12 +38,12 @@ def describe_baseline(baseline: "Baseline", path: str) -> dict[str, Any]:
     }
 
 
-def print_baseline(description: dict[str, Any]) -> None:
+def print_baseline(description: dict[str, Any], heading: str = "Saved", most: int = MOST_ROWS) -> None:
     columns = description["columns"]
-    print_line(f"Saved {description['path']}: {description['rows']:,} rows, {len(columns):,} columns.")
+    print_line(f"{heading} {description['path']}: {description['rows']:,} rows, {len(columns):,} columns.")
     print_line()
     # In a wide table, the columns that are not fully watched are the ones to know about.
-    shown = sorted(columns, key=lambda column: column["watched"] == "values")[:MOST_ROWS]
+    shown = sorted(columns, key=lambda column: column["watched"] == "values")[:most]
     headers = ["column", "kind", "watched", "why"]
     print_table(headers, ([column[header] for header in headers] for column in shown))
     _print_rest(len(columns) - len(shown), "columns")
@@ -48,7 +52,7 @@ def print_baseline(description: dict[str, Any]) -> None:
 
 def _print_columns(result: dict[str, Any]) -> None:
     by_name = {column["column"]: column for column in result["columns"]}
-    rows = [_column_row(by_name.pop(name)) for name in result["drifted_columns"]]
+    rows = [_column_row(by_name.pop(name)) for name in result["drifted_columns"] if name in by_name]
     for pair in result["drifted_pairs"]:
         signals = [signal for signal in result["signals"] if set(signal["columns"]) == set(pair)]
         signal = max(signals, key=lambda signal: signal["changed_share"] or 0)
@@ -65,13 +69,13 @@ def _print_columns(result: dict[str, Any]) -> None:
 
 
 def _column_row(column: dict[str, Any]) -> list[object]:
+    status, remark = styled("ok"), ""
     if column["drifted"]:
-        status = styled("drifted", "red")
-    elif column["watched"] in ("values", "not watched"):
-        status = styled("ok" if column["watched"] == "values" else column["watched"])
-    else:
-        status = styled(f"ok ({column['watched']} only)")
-    remark = column["why"] if column["watched"] == "not watched" else column["change"]
+        status, remark = styled("drifted", "red"), column["change"]
+    elif column["watched"] == "not watched":
+        status, remark = styled("not watched"), column["why"]
+    elif column["watched"] != "values":
+        remark = f"(watched for {column['watched']})"
     return [column["column"], status, *_shares(column), remark]
 
 

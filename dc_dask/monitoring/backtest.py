@@ -1,21 +1,26 @@
 """What a monitor would have said about past batches."""
 
 import re
+import tempfile
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dc_dask.checks.baseline import Baseline
-from dc_dask.checks.settings import DEFAULT_TOLERANCE, Tolerance
+from dc_dask.baseline.baseline import Baseline
+from dc_dask.measures.choices import Choices
+from dc_dask.monitoring.arrivals import SplitTable
+from dc_dask.monitoring.monitor import Monitor
 from dc_dask.monitoring.records import to_frame, to_json
-from dc_dask.monitoring.schedule import Schedule
-from dc_dask.monitoring.summaries import batch_column, label_order, split_summaries
-from dc_dask.scanning.batches import batch_labels
+from dc_dask.scanning.batches import MAX_BATCHES, label_order
+from dc_dask.scanning.periods import label_of, period_code
+from dc_dask.scanning.scans import Scan
+from dc_dask.signals.settings import DEFAULT_TOLERANCE, Tolerance
 from dc_dask.sources.names import Names
 from dc_dask.sources.opening import open_source
 from dc_dask.stats.errors import InsufficientDataError
@@ -23,9 +28,9 @@ from dc_dask.stats.errors import InsufficientDataError
 
 @dataclass(frozen=True)
 class Backtest:
-    """The fitted `baseline`, and one row in `batches` for each later batch, as in a monitor's history."""
+    """The fitted `baseline`, if any, and a row in `batches` for each later batch, as in a history."""
 
-    baseline: Baseline
+    baseline: Baseline | None
     batches: pd.DataFrame
 
     @property
@@ -44,8 +49,8 @@ class Backtest:
     def to_dict(self) -> dict[str, Any]:
         return {
             "alarm_rate": self.alarm_rate,
-            "reference_rows": self.baseline.rows,
-            "notes": list(self.baseline.notes),
+            "reference_rows": self.baseline.rows if self.baseline else None,
+            "notes": self.baseline.notes if self.baseline else [],
             "causes": to_json(self.causes),
             "batches": to_json(self.batches),
         }
@@ -55,41 +60,64 @@ def backtest(
     table: Any,
     *,
     batch_by: Hashable,
-    until: Any,
+    until: Any = None,
+    learn: bool | None = None,
     period: str = "D",
     columns: Names = None,
     ignore: Names = None,
-    types: Any = None,
+    types: Mapping[str, str] | None = None,
+    key: Names = None,
+    private: Names | bool = None,
     tolerance: Tolerance = DEFAULT_TOLERANCE,
     robustness: int | None = None,
     alpha: float = 0.05,
     seed: int | None = 0,
+    encoding: str | None = None,
     progress: bool = False,
 ) -> Backtest:
-    """Fit on the batches up to and including `until`, and check the later ones as a monitor would.
+    """Check a table's batches in order, as a monitor would have. Nothing is recorded.
 
-    Nothing is recorded. `until` is a date, or a value of `batch_by` if that column holds no times.
+    The batches up to and including `until` (a date, or a value of `batch_by`) make its baseline. With
+    `learn`, or with no `until`, the monitor learns instead, and each of its alarms is accepted at once.
     """
-    table = open_source(table, wanted=[batch_by])
-    column, last = batch_column(table, batch_by), _last_label(until, period)
-    past, later = (
-        table.where(partial(_side, column, period, last, side), [column]) for side in (True, False)
-    )
-    watched: dict[str, Any] = {"columns": columns, "ignore": ignore, "types": types}
-    try:
-        baseline = Baseline.fit(past, batch_by=column, period=period, seed=seed, progress=progress, **watched)
-    except InsufficientDataError as error:
-        raise InsufficientDataError(f"Cannot fit on the batches up to {last}. {error}") from error
-    schedule = Schedule(baseline, tolerance, robustness, alpha, seed)
-    summaries = split_summaries(later, baseline, column, period, progress)
-    if not summaries:
-        raise ValueError(f"No batch comes after {last}. Give an earlier one; write a date as 2013-03-31.")
-    rows, step = [], 1
-    for label, summary in summaries.items():
-        row, _ = schedule.judge(summary, step)
-        step += bool(row.get("step"))
-        rows.append(row | {"batch_id": label, "result": None, "overview": None})
+    learns = until is None if learn is None else learn
+    if until is None and not learns:
+        raise ValueError("A baseline needs `until`, the last batch to fit it on.")
+    choices = Choices(columns, ignore, types, key, private)
+    later = open_source(table, wanted=[*choices.named, batch_by], encoding=encoding)
+    split = SplitTable.of(later, batch_by, period_code(period), progress)
+    splitting: dict[str, Any] = {"batch_by": batch_by, "period": period, "progress": progress}
+    limits: dict[str, Any] = {"tolerance": tolerance, "robustness": robustness, "alpha": alpha, "seed": seed}
+    past, baseline = None, None
+    if until is not None:
+        last = _last_label(until, split.batching.period)
+        if not _divides(split, last):
+            raise ValueError(f"No batch comes after {last}. Give an earlier one; write a date as 2013-03-31.")
+        past, later = (
+            later.where(partial(split.batching.side_of, last, is_past), [split.batching.column])
+            for is_past in (True, False)
+        )
+    if not learns:
+        try:
+            baseline = Baseline.fit(past, seed=seed, **splitting, **vars(choices))
+        except InsufficientDataError as error:
+            raise InsufficientDataError(f"Cannot fit on the batches up to {last}. {error}") from error
+    with tempfile.TemporaryDirectory(prefix="dc-dask-") as folder:
+        monitor = Monitor(baseline, Path(folder, "history.db"), **limits, **(vars(choices) if learns else {}))
+        if learns and past is not None:
+            monitor.learn(past, **splitting)
+        rows = list(monitor._backfill(later, batch_by, period, progress, accepting=learns))
     return Backtest(baseline, to_frame(rows, without=("period", "checked_at", "superseded")))
+
+
+def _divides(split: SplitTable, last: str) -> bool:
+    """Whether any batch comes after the last one of the past. Settles how the table's dates are read."""
+    (counted,) = split.summarize(lambda columns: Scan([], _nothing, _nothing), MAX_BATCHES, latest=True)
+    return any(label_order(label) > label_order(last) for label in counted)
+
+
+def _nothing(*_: Any) -> Any:
+    return None
 
 
 def _last_label(until: Any, period: str) -> str:
@@ -97,10 +125,4 @@ def _last_label(until: Any, period: str) -> str:
     if not re.match(r"\d{4}-\d", text):
         return text
     # A day or a month counts in full, so "2013-03" reaches to the last hour of March.
-    return str(batch_labels(pd.Series([pd.Period(text).end_time]), period)[0])
-
-
-def _side(column: Hashable, period: str, last: str, past: bool, block: pd.DataFrame) -> pd.DataFrame:
-    codes, labels = pd.factorize(batch_labels(block[column], period))
-    keep = np.array([(label_order(label) <= label_order(last)) == past for label in labels], dtype=bool)
-    return block[keep[codes]]
+    return label_of(np.array([pd.Period(text).end_time.floor("s").timestamp()]), period)[0]

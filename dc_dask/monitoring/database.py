@@ -1,6 +1,7 @@
 """Connections to a history, and the lock that lets one writer at a time record for a monitor."""
 
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,12 @@ from dc_dask.sources.urls import redact
 LOCK_SECONDS = 600
 _LOCK_SPACE = 0x6463646B  # keeps our advisory locks apart from other programs' in a shared database
 
+# libpq's keywords, ODBC's, and a URL that lost a slash.
+_CONNECTION_STRING = re.compile(
+    r"(?i)(^|[\s;])(host|hostaddr|dbname|database|user|uid|password|pwd|port|service|server|driver|dsn)\s*=[^/]*($|[\s;])"
+    r"|^(jdbc|postgres\w*|sqlite|mysql)[\w+]*:|^\S+:\S+@"
+)
+
 Location = str | os.PathLike[str] | sa.URL
 
 
@@ -25,7 +32,8 @@ class HistoryError(OSError):
 class Database:
     """A SQLite or PostgreSQL history. No connection stays open, so it survives forks, pickling and idling."""
 
-    def __init__(self, location: Location, *, create: bool) -> None:
+    def __init__(self, location: Location, *, create: bool, migrate: bool = False) -> None:
+        """One that is to be written must be created if it is absent, or at least migrated."""
         self._url = url = _to_url(location)
         self._sqlite = url.get_backend_name() == "sqlite"
         self.name = str(url.database) if self._sqlite else url.set(query={}).render_as_string()
@@ -34,17 +42,25 @@ class Database:
         elif self._sqlite and not os.path.exists(self.name):
             raise FileNotFoundError(f"There is no history at {self.name}.")
         # A writer must see what the last holder of the lock wrote, whatever the server's default isolation.
-        options = {"connect_args": {"timeout": LOCK_SECONDS}} if self._sqlite else {}
+        arguments: dict[str, object] = {"timeout": LOCK_SECONDS} if self._sqlite else {}
+        if (
+            url.drivername == "postgresql+psycopg"
+        ):  # a pooler such as PgBouncer would share prepared statements
+            arguments["prepare_threshold"] = None
         isolation = "SERIALIZABLE" if self._sqlite else "READ COMMITTED"
         try:
             self._engine = sa.create_engine(
-                url, poolclass=sa.NullPool, hide_parameters=True, isolation_level=isolation, **options
+                url,
+                poolclass=sa.NullPool,
+                hide_parameters=True,
+                isolation_level=isolation,
+                connect_args=arguments,
             )
         except (ImportError, sa.exc.NoSuchModuleError) as error:
             raise HistoryError(
                 f"The history at {self.name} needs a driver, such as `pip install psycopg2-binary`: {error}"
             ) from error
-        self._prepare(create)
+        self.version = self._prepare(create, migrate or create)
 
     def __reduce__(self) -> tuple[object, ...]:
         return _reopen, (self._url,)
@@ -73,7 +89,7 @@ class Database:
             yield connection
             connection.commit()
 
-    def _prepare(self, create: bool) -> None:
+    def _prepare(self, create: bool, migrate: bool) -> int:
         with self.reading() as connection:
             version = _version(connection)
         if version is None and create:
@@ -82,6 +98,11 @@ class Database:
                     version = schema.VERSION
                     schema.metadata.create_all(connection)
                     connection.execute(schema.versions.insert().values(version=version))
+        if version == 1 and migrate:
+            with self.writing("") as connection:
+                if _version(connection) == 1:
+                    schema.migrate_from_1(connection)
+            version = schema.VERSION
         if version is None:
             raise HistoryError(f"The database at {self.name} holds no history.")
         if version > schema.VERSION:
@@ -89,6 +110,7 @@ class Database:
                 f"The history at {self.name} has schema version {version}, and this release reads up to "
                 f"version {schema.VERSION}. Upgrade dc-dask."
             )
+        return version
 
 
 def _reopen(url: sa.URL) -> Database:
@@ -109,6 +131,11 @@ def _to_url(location: Location) -> sa.URL:
             url = sa.make_url(location)
         except (sa.exc.ArgumentError, ValueError):
             raise ValueError("history is not a valid SQLAlchemy URL.") from None
+    elif isinstance(location, str) and _CONNECTION_STRING.search(location):
+        raise ValueError(
+            "history looks like a connection string, and would become the name of a SQLite file. "
+            "Write it as a URL: postgresql://user:password@host/database."
+        )
     else:
         url = sa.URL.create("sqlite", database=os.fspath(location))
     if url.drivername in ("postgresql", "postgres"):  # SQLAlchemy's default driver depends on its version

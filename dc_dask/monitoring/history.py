@@ -1,18 +1,33 @@
 """What a named monitor has recorded: its periods, and the checks of each."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
 
+from dc_dask.monitoring import schema
 from dc_dask.monitoring.database import Database
+from dc_dask.monitoring.ids import BatchId
 from dc_dask.monitoring.schema import checks, periods
 
 Row = dict[str, Any]
 
-_LIGHT = [column for column in checks.c if column.name not in ("overview", "result")]
+_LIGHT = [column for column in checks.c if column.name not in ("overview", "result", "profile")]
 _LOOKUP_IDS = 500
+_IS_GOOD = checks.c.status.in_(["passed", "learned"]) | checks.c.accepted_at.is_not(None)
+
+
+@dataclass(frozen=True)
+class Period:
+    """The stretch of a history under one baseline, which is known by its digest."""
+
+    baseline: str
+    reference_rows: int
+    notes: list[str]
 
 
 def monitor_names(database: Database) -> list[str]:
@@ -26,16 +41,17 @@ class History:
         self.monitor = monitor
 
     def periods(self) -> list[Row]:
-        return self._rows(periods.select().where(periods.c.monitor == self.monitor).order_by("period"))
+        columns = [column for column in periods.c if column.name != "setup"]
+        return self._rows(sa.select(*columns).where(periods.c.monitor == self.monitor).order_by("period"))
 
     def checks(self, *, superseded: bool = False, overview: bool = False) -> list[Row]:
         """Rows by period, and then by when each batch first arrived, so that a repair keeps its place."""
         columns = [*_LIGHT, checks.c.overview] if overview else _LIGHT
-        rows = self._rows(
-            sa.select(*columns).where(checks.c.monitor == self.monitor).order_by("period", "id")
-        )
+        # A history that is only read is left at its version, since its reader may have no right to write.
+        absent = [column.name for column in schema.ADDED_IN_VERSION_2 if self.database.version < 2]
+        query = sa.select(*(sa.null().label(each.name) if each.name in absent else each for each in columns))
         batches: dict[tuple[int, str], list[Row]] = {}
-        for row in rows:
+        for row in self._rows(query.where(checks.c.monitor == self.monitor).order_by("period", "id")):
             batches.setdefault((row["period"], row["batch_id"]), []).append(row)
         return [
             row | {"version": version}
@@ -44,67 +60,150 @@ class History:
             if superseded or not row["superseded"]
         ]
 
-    def current(self, baseline: str, batch_ids: Sequence[str], *, result: bool = False) -> dict[str, Row]:
-        """The row that stands for each of these batches under a baseline, where there is one."""
-        query = (
-            sa.select(*_LIGHT, *([checks.c.result] if result else []))
-            .select_from(checks.join(periods))
-            .where(periods.c.monitor == self.monitor, periods.c.baseline == baseline, ~checks.c.superseded)
+    def setup(self, baseline: str) -> bytes | None:
+        query = sa.select(periods.c.setup).where(
+            periods.c.monitor == self.monitor, periods.c.baseline == baseline
         )
-        return {
-            row["batch_id"]: row
-            for start in range(0, len(batch_ids), _LOOKUP_IDS)
-            for row in self._rows(query.where(checks.c.batch_id.in_(batch_ids[start : start + _LOOKUP_IDS])))
-        }
+        with self.database.reading() as connection:
+            return connection.scalar(query)
 
     @contextmanager
-    def recording(self, baseline: str, reference_rows: int, notes: Sequence[str]) -> Iterator["Ledger"]:
-        """The baseline's period, which starts now if it is new, with other writers locked out."""
-        ours = periods.c.monitor == self.monitor
+    def reading(self, period: Period) -> Iterator["Ledger"]:
+        """The period as it stands, which is empty if it has not started."""
+        with self.database.reading() as connection:
+            yield Ledger(connection, self.monitor, self._numbers(connection).get(period.baseline, 0))
+
+    @contextmanager
+    def recording(self, period: Period) -> Iterator["Ledger"]:
+        """The period, which starts now if it is new, with other writers locked out."""
         with self.database.writing(self.monitor) as connection:
-            known = connection.execute(sa.select(periods.c.baseline, periods.c.period).where(ours))
-            numbers = {row.baseline: row.period for row in known}
-            key = {"monitor": self.monitor, "period": numbers.get(baseline, max([0, *numbers.values()]) + 1)}
-            if baseline not in numbers:
-                details = {"baseline": baseline, "reference_rows": reference_rows, "notes": list(notes)}
-                connection.execute(periods.insert(), key | details)
-            yield Ledger(connection, key)
+            numbers = self._numbers(connection)
+            number = numbers.get(period.baseline, max([0, *numbers.values()]) + 1)
+            if period.baseline not in numbers:
+                connection.execute(
+                    periods.insert(), {"monitor": self.monitor, "period": number} | vars(period)
+                )
+            yield Ledger(connection, self.monitor, number)
+
+    def period_of(self, batch: BatchId) -> Period | None:
+        """That in which a batch was last recorded."""
+        query = (
+            sa.select(periods.c.baseline, periods.c.reference_rows, periods.c.notes)
+            .select_from(checks.join(periods))
+            .where(checks.c.monitor == self.monitor, _is_known_as(batch))
+        )
+        rows = self._rows(query.order_by(checks.c.id.desc()).limit(1))
+        return Period(**rows[0]) if rows else None
+
+    def _numbers(self, connection: sa.Connection) -> dict[str, int]:
+        known = sa.select(periods.c.baseline, periods.c.period).where(periods.c.monitor == self.monitor)
+        return {row.baseline: row.period for row in connection.execute(known)}
 
     def _rows(self, query: sa.Select[Any]) -> list[Row]:
         with self.database.reading() as connection:
             return [dict(row) for row in connection.execute(query).mappings()]
 
 
+def _is_known_as(batch: BatchId) -> sa.ColumnElement[bool]:
+    return (checks.c.identity == batch.identity) | (checks.c.batch_id == batch.shown)
+
+
 class Ledger:
-    """One period, inside one locked transaction."""
+    """One period, on one connection."""
 
-    def __init__(self, connection: sa.Connection, key: Mapping[str, Any]) -> None:
+    def __init__(self, connection: sa.Connection, monitor: str, period: int) -> None:
         self._connection = connection
-        self._key = key
-        ours = [checks.c[name] == value for name, value in key.items()]
-        self._versions = sa.select(*_LIGHT).where(*ours, checks.c.batch_id == sa.bindparam("batch"))
-        self.next_step = (connection.scalar(sa.select(sa.func.max(checks.c.step)).where(*ours)) or 0) + 1
+        self._key = {"monitor": monitor, "period": period}
+        self._ours = sa.select(*_LIGHT).where(checks.c.monitor == monitor, checks.c.period == period)
+        self._current = self._ours.where(checks.c.superseded == sa.false())
 
-    def versions(self, batch_id: str) -> list[Row]:
+    @cached_property
+    def next_step(self) -> int:
+        return (self._connection.scalar(self._ours.with_only_columns(sa.func.max(checks.c.step))) or 0) + 1
+
+    def versions(self, batch: BatchId, fingerprint: str | None = None) -> list[Row]:
         """Every row of a batch, the current one first."""
-        rows = self._connection.execute(self._versions, {"batch": batch_id}).mappings()
-        return sorted(map(dict, rows), key=lambda row: -row["id"])
+        rows = self._rows(self._ours.where(checks.c.identity == batch.identity))
+        if not rows and fingerprint and batch.identity != batch.shown:
+            # Version 1 kept only what is shown of an id, so there only the same data makes the same batch.
+            rows = self._rows(self._ours.where(checks.c.identity == batch.shown))
+            rows = rows if any(row["fingerprint"] == fingerprint for row in rows) else []
+        return sorted(rows, key=lambda row: -row["id"])
+
+    def find(self, batch: BatchId) -> Row | None:
+        """The current row of a batch, which may also be named as it is shown."""
+        return next(
+            iter(self.versions(batch) or self._rows(self._current.where(checks.c.batch_id == batch.shown))),
+            None,
+        )
+
+    def current(self, identities: Sequence[str]) -> dict[str, Row]:
+        return {
+            row["identity"]: row
+            for start in range(0, len(identities), _LOOKUP_IDS)
+            for row in self._rows(
+                self._current.where(checks.c.identity.in_(identities[start : start + _LOOKUP_IDS]))
+            )
+        }
+
+    def place(self, batch: BatchId, versions: list[Row]) -> Row:
+        """What identifies and orders a batch. A known one keeps its place, and an undated one comes last."""
+        if versions:
+            return {name: versions[0][name] for name in ("batch_id", "identity", "batch_time", "position")}
+        names = itertools.chain([batch.shown], (f"{batch.shown} ({number})" for number in itertools.count(2)))
+        free = next(name for name in names if not self._rows(self._current.where(checks.c.batch_id == name)))
+        position = batch.time
+        if position is None:
+            position = (
+                self._connection.scalar(self._ours.with_only_columns(sa.func.max(checks.c.position))) or 0
+            ) + 1
+        return {"batch_id": free, "identity": batch.identity, "batch_time": batch.time, "position": position}
+
+    def before(self, position: float, batch_id: str, count: int) -> list[Row]:
+        """In order: the last batches with a profile before this one, and the last good ones, however old."""
+        earlier = self._latest.where(checks.c.position <= position, checks.c.batch_id != batch_id).limit(
+            count
+        )
+        rows = {row["id"]: row for query in (earlier, earlier.where(_IS_GOOD)) for row in self._rows(query)}
+        return sorted(rows.values(), key=lambda row: (row["position"], row["id"]))
+
+    def latest_good(self) -> list[Row]:
+        return self._rows(self._latest.where(_IS_GOOD).limit(1))
+
+    def profiles(self, ids: Sequence[int]) -> dict[int, bytes]:
+        query = sa.select(checks.c.id, checks.c.profile).where(checks.c.id.in_(ids))
+        return {row.id: row.profile for row in self._connection.execute(query)} if ids else {}
 
     def load(self, row: Row) -> Row:
-        """The row with its overview and result."""
-        return dict(
-            self._connection.execute(checks.select().where(checks.c.id == row["id"])).mappings().one()
-        )
+        """The row with its overview, result and profile."""
+        return self._rows(checks.select().where(checks.c.id == row["id"]))[0]
 
     def amend(self, row: Row, **values: Any) -> None:
         self._connection.execute(checks.update().where(checks.c.id == row["id"]).values(values))
 
     def append(self, row: Row, superseding: Row | None) -> Row:
-        """Add a row, and return it as stored, without its overview and result."""
+        """Add a row, and return it as stored, without its overview, result and profile."""
         if superseding:
             self.amend(superseding, superseded=True)
         if row.get("step"):
             self.next_step = row["step"] + 1
         fresh = {name: row[name] for name in row.keys() - {"id", "superseded", "checked_at"}}
         self._connection.execute(checks.insert(), {**fresh, **self._key})
-        return self.versions(row["batch_id"])[0]
+        return self._rows(self._current.where(checks.c.batch_id == row["batch_id"]))[0]
+
+    def replace_setup(self, expected: bytes | None, setup: bytes) -> bool:
+        """False if another writer has changed it from the one `expected`."""
+        ours = [periods.c[name] == value for name, value in self._key.items()]
+        if self._connection.scalar(sa.select(periods.c.setup).where(*ours)) != expected:
+            return False
+        self._connection.execute(periods.update().where(*ours).values(setup=setup))
+        return True
+
+    @property
+    def _latest(self) -> sa.Select[Any]:
+        return self._current.where(checks.c.profile.is_not(None)).order_by(
+            checks.c.position.desc(), checks.c.id.desc()
+        )
+
+    def _rows(self, query: sa.Select[Any]) -> list[Row]:
+        return [dict(row) for row in self._connection.execute(query).mappings()]

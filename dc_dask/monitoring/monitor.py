@@ -1,199 +1,270 @@
-"""`Monitor`: drift checks that are recorded once, and share one chance of a false alarm."""
+"""`Monitor`: drift checks that are recorded once, against a table's own past or against a baseline."""
 
-import datetime
-import numbers
 import os
 import time
-import uuid
 from collections import deque
-from collections.abc import Hashable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from dc_dask.checks.baseline import Baseline
+from dc_dask.baseline.baseline import Baseline
 from dc_dask.checks.results import DriftResult
-from dc_dask.checks.settings import DEFAULT_TOLERANCE, Tolerance
+from dc_dask.measures.choices import Choices
+from dc_dask.monitoring import incidents
+from dc_dask.monitoring.arrivals import Arrivals, SeparateTables, SplitTable
 from dc_dask.monitoring.database import Database, Location
-from dc_dask.monitoring.history import History, Ledger, Row
+from dc_dask.monitoring.fixed import FixedStandard
+from dc_dask.monitoring.history import History, Row
+from dc_dask.monitoring.ids import LONGEST_NAME_BYTES, BatchId, storable
+from dc_dask.monitoring.learning import LearningStandard
+from dc_dask.monitoring.overdue import overdue_ids
 from dc_dask.monitoring.partitions import stamp_partitions
-from dc_dask.monitoring.records import ERROR, to_frame
+from dc_dask.monitoring.recording import Recorder
+from dc_dask.monitoring.records import ERROR, LEARNED, LEFT_OUT, to_frame
 from dc_dask.monitoring.reporting import write_report
-from dc_dask.monitoring.schedule import Schedule
-from dc_dask.monitoring.summaries import Reading, separate_summaries, split_summaries
-from dc_dask.report.text import visible
-from dc_dask.sources.urls import redact
+from dc_dask.scanning.periods import period_code, time_in
+from dc_dask.signals.settings import DEFAULT_TOLERANCE, Tolerance, read_settings
+from dc_dask.sources.names import Names
+from dc_dask.sources.opening import open_source
+from dc_dask.sources.source import Source
 
 COMMIT_SECONDS = 1.0
-LONGEST_NAME_BYTES = 200
-LONGEST_ID_BYTES = 2000  # with the name, this fits an entry of a PostgreSQL index
 
 
 class Monitor:
-    """Checks batches against a baseline, and keeps the verdicts in `history`: a SQLite path or a URL.
+    """Checks a table's batches, and keeps the verdicts in `history`: a SQLite path or a URL.
 
-    `alpha` bounds the chance of any false alarm for as long as the baseline is kept. Monitors with
+    Without a `baseline`, each batch is held against the good ones before it, and `alpha` is for one batch.
+    With one, `alpha` bounds the chance of any false alarm for as long as the baseline is kept. Monitors with
     different names can share a history, and any number of processes can record at once.
     """
 
     def __init__(
         self,
-        baseline: Any,
+        baseline: Any = None,
         history: Location = "drift.db",
         *,
         name: str = "default",
+        period: str | None = None,
+        columns: Names = None,
+        ignore: Names = None,
+        types: Mapping[str, str] | None = None,
+        key: Names = None,
+        private: Names | bool = None,
         tolerance: Tolerance = DEFAULT_TOLERANCE,
         robustness: int | None = None,
         alpha: float = 0.05,
         seed: int | None = 0,
+        encoding: str | None = None,
     ) -> None:
-        self.name = _key(name, "name", LONGEST_NAME_BYTES)
-        self.baseline = Baseline.coerce(baseline, seed=seed)
-        self._schedule = Schedule(self.baseline, tolerance, robustness, alpha, seed)
+        self.name = storable(name, "name", LONGEST_NAME_BYTES)
+        self._period, self._encoding = period and period_code(period), encoding
+        choices, settings = (
+            Choices(columns, ignore, types, key, private),
+            read_settings(tolerance, robustness, alpha, seed),
+        )
+        self._standard: FixedStandard | LearningStandard
+        self.baseline = None if baseline is None else _baseline(baseline, choices, seed, encoding)
+        if self.baseline is None:
+            self._standard = LearningStandard(choices, self._period, settings)
+        else:
+            settings = settings.for_layout(self.baseline.contents.layout)
+            self._standard = FixedStandard(self.baseline, settings)
+        self._settings = settings.recorded()
         self._history = History(Database(history, create=True), self.name)
 
     def __repr__(self) -> str:
         return f"Monitor(name={self.name!r}, history={self._history.database.name!r})"
 
-    def check(self, batch: Any, batch_id: Hashable, *, progress: bool = False) -> DriftResult:
+    def learn(
+        self,
+        batches: Any,
+        *,
+        batch_by: Hashable | None = None,
+        period: str | None = None,
+        progress: bool = False,
+    ) -> list[str]:
+        """Take in past batches, as `backfill` takes them, and raise no alarm. Most should be good.
+
+        Returns the ids of those that it left out as broken; `history()` says why.
+        """
+        if not isinstance(self._standard, LearningStandard):
+            raise ValueError(
+                "A monitor with a baseline does not learn. Leave the baseline out, or fit a new one."
+            )
+        arrivals, _, stamps = self._arrivals(batches, batch_by, period, progress, skip_untouched=False)
+        (found,), learner = self._standard.read(arrivals, self._history, record=True, learning=True)
+        with self._history.recording(self._standard.period) as ledger:
+            rows = Recorder(ledger, learner, self._settings).learn(self._by_id(found), stamps)
+        return [
+            row["batch_id"] for row in rows if row["status"] in (LEFT_OUT, ERROR) and not row["accepted_at"]
+        ]
+
+    def check(
+        self, batch: Any, batch_id: Hashable, *, record: bool = True, progress: bool = False
+    ) -> DriftResult:
         """Check a batch and record the result. A retry with the same data returns the recorded result.
 
         Other data under a known id is checked anew and supersedes the old row. A batch that is unreadable
-        or too small is recorded as an error, which is then raised.
+        is recorded as an error, which is then raised. With `record=False`, nothing is changed.
         """
-        readings = separate_summaries({_batch_id(batch_id): batch}, self.baseline, progress)
-        ((key, reading),) = readings.items()
-        with self._recording() as ledger:
-            row, error = self._record(ledger, key, reading, None)
-            stored = ledger.load(row)
+        key = self._id(batch_id)
+        tables = SeparateTables({key: batch}, self._opener(), progress)
+        (found,), judge = self._standard.read(tables, self._history, record=record)
+        opening = self._history.recording if record else self._history.reading
+        with opening(self._standard.period) as ledger:
+            row, error = Recorder(ledger, judge, self._settings).check(key, found[key], record=record)
         if error:
             raise error
-        return DriftResult.from_dict(stored["result"])
+        result = DriftResult.from_dict(row["result"])
+        if row.get("accepted_at"):
+            reason = f"Accepted, though it failed. {result.reason}"
+            return replace(
+                result, passed=True, reason=reason, findings=[], drifted_columns=[], drifted_pairs=[]
+            )
+        return result
 
     def backfill(
-        self, batches: Any, *, batch_by: Hashable | None = None, period: str = "D", progress: bool = False
+        self,
+        batches: Any,
+        *,
+        batch_by: Hashable | None = None,
+        period: str | None = None,
+        progress: bool = False,
     ) -> pd.DataFrame:
-        """Check many batches in one Dask computation, and return their rows of the history.
+        """Check many batches in few Dask computations, and return their rows of the history.
 
         `batches` is a mapping from ids to tables; or a glob or list of paths, each match being a batch;
-        or, with `batch_by`, one table to split by that column (times by `period`). The column `new`
-        tells the rows that this call added. A batch that can't be checked has the status "error" and
-        does not stop the others.
+        or, with `batch_by`, one table to split by that column (times by `period`, or else by the monitor's,
+        or by day). The column `new` tells the rows that this call added. A batch that can't be checked has
+        the status "error" and does not stop the others.
         """
-        known: dict[str, Row] = {}
-        stamps: dict[str, str | None] = {}
-        if batch_by is not None:
-            batches = readings = _by_id(split_summaries(batches, self.baseline, batch_by, period, progress))
-        else:
-            if not isinstance(batches, Mapping):
-                partitions = stamp_partitions(batches)
-                batches, stamps = {url: url for url in partitions}, _by_id(partitions)
-                known = self._untouched(stamps)
-            batches = _by_id(batches)
-            unread = {key: source for key, source in batches.items() if key not in known}
-            readings = separate_summaries(unread, self.baseline, progress)
-        rows = known | dict(self._record_all(readings, stamps))
-        return to_frame([rows[key] for key in batches]).assign(new=["new" in rows[key] for key in batches])
+        rows = list(self._backfill(batches, batch_by, period, progress))
+        return to_frame(rows).assign(new=["new" in row for row in rows])
+
+    def accept(self, batch_id: Hashable, *, lasting: bool = False, note: str | None = None) -> None:
+        """Say that a failed batch was fine. With `lasting`, what it changed is the new normal."""
+        incidents.accept(self._history, self._standard.period, self._id(batch_id), lasting=lasting, note=note)
+
+    def incidents(self) -> pd.DataFrame:
+        """One row for each run of failures with one cause, oldest first."""
+        return incidents.to_frame(incidents.find_incidents(self._history.checks(superseded=True)))
+
+    def overdue(self, now: Any = None) -> list[str]:
+        """The ids of batches whose period had ended by `now`, and that usually come but have not."""
+        period, past = self._standard.calendar(self._history)
+        dated = [
+            (row["batch_time"] or time_in(row["batch_id"]), row["status"]) for row in self._history.checks()
+        ]
+        times = [moment for moment, _ in dated if moment is not None]
+        # Gaps among the batches that were only learned from are history.
+        learned = [moment for moment, status in dated if moment is not None and status in (LEARNED, LEFT_OUT)]
+        since = max(learned, default=min(times, default=max(past, default=None)))
+        return overdue_ids([*past, *times], since, self._period or period, now)
 
     def history(self, *, superseded: bool = False) -> pd.DataFrame:
         """One row for each batch of each period. With `superseded`, also the rows that were replaced."""
         return to_frame(self._history.checks(superseded=superseded))
 
     def result(self, batch_id: Hashable) -> DriftResult:
-        """The full result that stands for a batch under this monitor's baseline."""
-        key = _batch_id(batch_id)
-        row = self._history.current(self.baseline.digest, [key], result=True).get(key)
-        if row is None:
-            raise KeyError(f"Batch {key!r} has not been checked against this baseline.")
-        if row["status"] == ERROR:
-            raise ValueError(f"Batch {key!r} could not be checked. {row['reason']}")
-        return DriftResult.from_dict(row["result"])
+        """The full result that was recorded for a batch, under this monitor's baseline if it has one."""
+        key = self._id(batch_id)
+        with self._history.reading(self._standard.period) as ledger:
+            if (row := ledger.find(key)) is None:
+                raise KeyError(f"Batch {key.shown!r} has not been checked by this monitor.")
+            stored = ledger.load(row)["result"]
+        if stored is None:
+            raise ValueError(f"Batch {key.shown!r} was not checked. {row['reason']}")
+        return DriftResult.from_dict(stored)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the history as one offline HTML page, to a path or any fsspec URL."""
         write_report([self._history], path)
 
-    def _recording(self) -> AbstractContextManager[Ledger]:
-        return self._history.recording(self.baseline.digest, self.baseline.rows, self.baseline.notes)
-
-    def _untouched(self, stamps: Mapping[str, str | None]) -> dict[str, Row]:
-        """The recorded verdicts of partitions whose files have not been written since."""
-        return {
-            key: row
-            for key, row in self._history.current(self.baseline.digest, list(stamps)).items()
-            if row["stamp"] and row["stamp"] == stamps[key] and self._holds(row)
-        }
-
-    def _holds(self, row: Row) -> bool:
-        return row["status"] != ERROR and row["settings"] == self._schedule.settings
-
-    def _record_all(
-        self, readings: Mapping[str, Reading], stamps: Mapping[str, str | None]
-    ) -> Iterator[tuple[str, Row]]:
+    def _backfill(
+        self,
+        batches: Any,
+        batch_by: Hashable | None,
+        period: str | None,
+        progress: bool,
+        *,
+        accepting: bool = False,
+    ) -> Iterator[Row]:
         """Many rows share a commit, but never so many that a kill loses much."""
-        waiting = deque(readings)
-        while waiting:
-            with self._recording() as ledger:
-                deadline = time.monotonic() + COMMIT_SECONDS
-                while waiting and time.monotonic() < deadline:
-                    key = waiting.popleft()
-                    yield key, self._record(ledger, key, readings[key], stamps.get(key))[0]
+        arrivals, untouched, stamps = self._arrivals(batches, batch_by, period, progress, skip_untouched=True)
+        rounds, judge = self._standard.read(arrivals, self._history, record=True)
+        rows = dict(untouched)
+        for found in rounds:
+            waiting = deque(self._by_id(found).items() if found or not rows else ())
+            found.clear()  # each summary is freed once it is recorded
+            while waiting:
+                with self._history.recording(self._standard.period) as ledger:
+                    recorder = Recorder(ledger, judge, self._settings)
+                    deadline = time.monotonic() + COMMIT_SECONDS
+                    while waiting and time.monotonic() < deadline:
+                        key, arrival = waiting.popleft()
+                        rows[key] = recorder.backfill(key, arrival, stamps.get(key), accepting=accepting)
+        return (rows[key] for key in stamps or rows)
 
-    def _record(
-        self, ledger: Ledger, batch_id: str, reading: Reading, stamp: str | None
-    ) -> tuple[Row, Exception | None]:
-        """The batch's current row once this reading is taken in, and the error that it records, if any.
+    def _arrivals(
+        self,
+        batches: Any,
+        batch_by: Hashable | None,
+        period: str | None,
+        progress: bool,
+        *,
+        skip_untouched: bool,
+    ) -> tuple[Arrivals, dict[BatchId, Row], dict[BatchId, str | None]]:
+        """What must be read; the rows of the files that need not be; and the stamps of all files."""
+        if batch_by is not None:
+            source = self._opener(batch_by)(batches)
+            own = self._standard.calendar(self._history)[0] if self.baseline is None else self._period
+            return SplitTable.of(source, batch_by, period_code(period or own or "D"), progress), {}, {}
+        stamps: dict[BatchId, str | None] = {}
+        untouched: dict[BatchId, Row] = {}
+        if not isinstance(batches, Mapping):
+            partitions = stamp_partitions(batches)
+            batches, stamps = {url: url for url in partitions}, self._by_id(partitions)
+        if stamps and skip_untouched:
+            with self._history.reading(self._standard.period) as ledger:
+                untouched = Recorder.untouched(ledger, stamps, self._settings)
+        tables = {key: table for key, table in self._by_id(batches).items() if key not in untouched}
+        ordered = tables if self.baseline else {key: tables[key] for key in _in_time_order(tables)}
+        return SeparateTables(ordered, self._opener(), progress), untouched, stamps
 
-        The decision is made under the lock, so a step is spent if and only if its verdict is stored.
-        """
-        versions = ledger.versions(batch_id)
-        current = versions[0] if versions else None
-        fingerprint = None if isinstance(reading, Exception) else reading.fingerprint
-        same = next((row for row in versions if row["fingerprint"] == fingerprint and self._holds(row)), None)
-        if same and same is current:
-            if stamp and stamp != same["stamp"]:
-                ledger.amend(same, stamp=stamp)
-            return same, None
-        if same:
-            # Back to earlier data, and so to its verdict: a later, stricter level could turn it into a pass.
-            row, error = ledger.load(same) | {"step": None}, None
-        else:
-            row, error = self._schedule.judge(reading, ledger.next_step)
-        row |= {"batch_id": batch_id, "fingerprint": fingerprint, "stamp": stamp}
-        row["settings"] = self._schedule.settings
-        # The rows that a small batch would need rise with each step, but it is still the same error.
-        cause = ("status", "fingerprint", "settings" if fingerprint else "reason")
-        if error and current and all(current[field] == row[field] for field in cause):
-            return current, error
-        return ledger.append(row, superseding=current) | {"new": True}, error
+    def _opener(self, *wanted: Hashable) -> Callable[[Any], Source]:
+        expected, named = self._standard.columns(self._history)
+        return partial(open_source, wanted=[*named, *wanted], expected=expected, encoding=self._encoding)
 
+    def _id(self, value: Any) -> BatchId:
+        return value if isinstance(value, BatchId) else BatchId.of(value, by_time=self.baseline is None)
 
-def _by_id(batches: Mapping[Any, Any]) -> dict[str, Any]:
-    named: dict[str, Any] = {}
-    for batch_id, batch in batches.items():
-        if (key := _batch_id(batch_id)) in named:
-            raise ValueError(f"Two batches have the id {key!r}.")
-        named[key] = batch
-    if not named:
-        raise ValueError("There is no batch to check.")
-    return named
-
-
-def _batch_id(value: Any) -> str:
-    """The id as text. A day has the same id as a date, a midnight or the label that `batch_by` gives it."""
-    if value is pd.NaT or not isinstance(
-        value, str | os.PathLike | numbers.Integral | datetime.date | uuid.UUID
-    ):
-        raise TypeError(f"batch_id must be text, a whole number or a date, not {value!r}.")
-    text = str(value).removesuffix(" 00:00:00") if isinstance(value, datetime.date) else str(value)
-    return _key(redact(text), "batch_id", LONGEST_ID_BYTES)
+    def _by_id(self, batches: Mapping[Any, Any]) -> dict[BatchId, Any]:
+        named: dict[str, tuple[BatchId, Any]] = {}
+        for batch_id, batch in batches.items():
+            key = self._id(batch_id)
+            if named.setdefault(key.identity, (key, batch))[0] is not key:
+                raise ValueError(f"Two batches have the id {key.shown!r}.")
+        if not named:
+            raise ValueError("There is no batch to check.")
+        return dict(named.values())
 
 
-def _key(text: str, argument: str, longest: int) -> str:
-    if not isinstance(text, str):
-        raise TypeError(f"{argument} must be text, not {text!r}.")
-    key = visible(text)  # PostgreSQL can't store every character
-    if not key.strip() or len(key.encode()) > longest:
-        raise ValueError(f"{argument} must not be blank or longer than {longest:,} bytes.")
-    return key
+def _baseline(baseline: Any, choices: Choices, seed: int | None, encoding: str | None) -> Baseline:
+    if all(value is None for value in vars(choices).values()):
+        return Baseline.coerce(baseline, seed=seed, encoding=encoding)
+    if Baseline.is_fitted(baseline):
+        raise ValueError(
+            "`columns`, `ignore`, `types`, `key` and `private` are settled when a baseline is fitted. "
+            "Give them to `Baseline.fit`, or leave the baseline out."
+        )
+    return Baseline.fit(baseline, seed=seed, encoding=encoding, **vars(choices))
+
+
+def _in_time_order(batches: Mapping[BatchId, Any]) -> list[BatchId]:
+    """As they were given, unless every id holds a date."""
+    is_dated = all(key.time is not None for key in batches)
+    return sorted(batches, key=lambda key: key.time or 0) if is_dated else list(batches)

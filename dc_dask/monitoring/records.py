@@ -7,9 +7,12 @@ from typing import Any
 import pandas as pd
 
 from dc_dask.report.text import visible
+from dc_dask.signals.findings import Cause
 from dc_dask.sources.urls import redact
 
 PASSED, FAILED, ERROR = "passed", "failed", "error"
+LEARNED, LEFT_OUT = "learned", "left out"
+ACCEPTED = "accepted"
 MOST_CHARTS = 4
 
 _COPIED = (
@@ -41,7 +44,7 @@ _FRAME_TYPES = {
 }
 
 
-def describe_result(result: Mapping[str, Any], step: int) -> dict[str, Any]:
+def describe_result(result: Mapping[str, Any], step: int | None) -> dict[str, Any]:
     """A row for a result's `to_dict()`. An empty batch or a missing column fails untested, at no step."""
     tested = result["pvalue"] is not None
     return {name: result[name] for name in _COPIED} | {
@@ -49,6 +52,10 @@ def describe_result(result: Mapping[str, Any], step: int) -> dict[str, Any]:
         "reason": visible(result["reason"]),
         "step": step if tested else None,
         "level": result["alpha"] if tested else None,
+        "faults": [
+            {"kind": each["kind"], "columns": each["columns"], "sentence": visible(each["sentence"])}
+            for each in result["findings"]
+        ],
         "overview": _overview(result),
         "result": result,
     }
@@ -65,9 +72,25 @@ def describe_error(error: Exception, rows: int | None) -> dict[str, Any]:
     }
 
 
+def causes_of(row: Mapping[str, Any]) -> list[Cause]:
+    """What a batch failed on, or was left out for."""
+    if row["status"] in (PASSED, LEARNED):
+        return []
+    if row["faults"]:
+        return list(dict.fromkeys(Cause(fault["kind"], tuple(fault["columns"])) for fault in row["faults"]))
+    # An error has no findings, nor has a row of version 1.
+    causes = [Cause("values", (name,)) for name in row["drifted_columns"]]
+    causes += [Cause("relationship", tuple(pair)) for pair in row["drifted_pairs"]]
+    return causes or [Cause(row["status"], ())]
+
+
 def to_frame(rows: Sequence[Mapping[str, Any]], without: Collection[str] = ()) -> pd.DataFrame:
     types = {name: dtype for name, dtype in _FRAME_TYPES.items() if name not in without}
-    filled = [{**row, "passed": row["status"] == PASSED} for row in rows]
+    statuses = [ACCEPTED if row.get("accepted_at") else row["status"] for row in rows]
+    filled = [
+        {**row, "status": status, "passed": status not in (FAILED, ERROR)}
+        for row, status in zip(rows, statuses, strict=True)
+    ]
     return pd.DataFrame(filled, columns=list(types)).astype(types)
 
 

@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Sequence
+from typing import Any
 
 from dc_dask.monitoring.database import Database, Location
 from dc_dask.monitoring.history import History, monitor_names
+from dc_dask.monitoring.incidents import find_incidents
 from dc_dask.report.history import render_history
 from dc_dask.sources.writing import PAGE, check_destination, write_file
 
 
-def open_histories(location: Location, name: str | None) -> list[History]:
+def open_histories(location: Location, name: str | None, *, to_write: bool = False) -> list[History]:
     """The named monitor's history, or every monitor's. Nothing is created, and no baseline is needed."""
-    database = Database(location, create=False)
+    database = Database(location, create=False, migrate=to_write)
     names = monitor_names(database)
     if not names:
         raise ValueError(f"The history at {database.name} holds no checks yet.")
@@ -25,9 +27,13 @@ def write_report(histories: Sequence[History], path: str | os.PathLike[str]) -> 
     if any(os.path.realpath(target) == os.path.realpath(history.database.name) for history in histories):
         raise ValueError(f"{target} is the history itself. Write the report to another file.")
     check_destination(target, PAGE)
+    write_file(target, PAGE, render_history([_contents(history) for history in histories]))
+
+
+def _contents(history: History) -> dict[str, Any]:
     # Checks are read before periods, so that a period that starts meanwhile can't be missing.
-    monitors = [
-        {"name": history.monitor, "checks": history.checks(overview=True), "periods": history.periods()}
-        for history in histories
+    checks = history.checks(superseded=True, overview=True)
+    incidents = [
+        each.to_dict() | {"rows": [row["id"] for row in each.rows]} for each in find_incidents(checks)
     ]
-    write_file(target, PAGE, render_history(monitors))
+    return {"name": history.monitor, "checks": checks, "incidents": incidents, "periods": history.periods()}

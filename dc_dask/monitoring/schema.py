@@ -1,4 +1,4 @@
-"""The history's tables. docs/monitoring.md describes them, and users query them, so change them with care."""
+"""The history's tables. docs/formats.md describes them, and users query them, so change them with care."""
 
 import json
 import zlib
@@ -7,7 +7,20 @@ from typing import Any
 
 import sqlalchemy as sa
 
-VERSION = 1
+VERSION = 2
+
+
+class Deflated(sa.TypeDecorator[bytes]):
+    """Bytes, compressed with zlib."""
+
+    impl = sa.LargeBinary
+    cache_ok = True
+
+    def process_bind_param(self, value: bytes | None, dialect: sa.Dialect) -> bytes | None:
+        return None if value is None else zlib.compress(value, 3)
+
+    def process_result_value(self, value: bytes | None, dialect: sa.Dialect) -> bytes | None:
+        return None if value is None else zlib.decompress(value)
 
 
 class Packed(sa.TypeDecorator[Any]):
@@ -31,7 +44,9 @@ class Instant(sa.TypeDecorator[datetime]):
     impl = sa.DateTime(timezone=True)
     cache_ok = True
 
-    def process_result_value(self, value: Any, dialect: sa.Dialect) -> datetime:
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> datetime | None:
+        if value is None:
+            return None
         return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
 
 
@@ -54,6 +69,7 @@ periods = sa.Table(
     sa.Column("reference_rows", sa.BigInteger, nullable=False),
     sa.Column("started_at", Instant, nullable=False, default=_now),
     sa.Column("notes", sa.JSON, nullable=False),
+    sa.Column("setup", Deflated),
     sa.UniqueConstraint("monitor", "baseline"),
 )
 
@@ -82,10 +98,24 @@ checks = sa.Table(
     sa.Column("stamp", sa.Text),
     sa.Column("overview", Packed),
     sa.Column("result", Packed),
+    sa.Column("identity", sa.Text),
+    sa.Column("batch_time", sa.Double),
+    sa.Column("position", sa.Double),
+    sa.Column("faults", sa.JSON(none_as_null=True)),
+    sa.Column("accepted_at", Instant),
+    sa.Column("lasting", sa.Boolean),
+    sa.Column("note", sa.Text),
+    sa.Column("profile", Deflated),
     sa.ForeignKeyConstraint(["monitor", "period"], [periods.c.monitor, periods.c.period]),
     sa.UniqueConstraint("monitor", "period", "step"),
     sa.Index("dc_dask_checks_by_batch", "monitor", "period", "batch_id"),
+    sa.Index("dc_dask_checks_by_identity", "monitor", "period", "identity"),
+    sa.Index("dc_dask_checks_in_order", "monitor", "period", "position", "id"),
 )
+ADDED_IN_VERSION_2 = [
+    periods.c.setup,
+    *checks.c["identity", "batch_time", "position", "faults", "accepted_at", "lasting", "note", "profile"],
+]
 
 _current = checks.c.superseded == sa.false()
 sa.Index(
@@ -95,3 +125,14 @@ sa.Index(
     sqlite_where=_current,
     postgresql_where=_current,
 )
+
+
+def migrate_from_1(connection: sa.Connection) -> None:
+    """Adds columns and indexes, and changes no value."""
+    for column in ADDED_IN_VERSION_2:
+        definition = sa.schema.CreateColumn(column).compile(dialect=connection.dialect)
+        connection.exec_driver_sql(f"ALTER TABLE {column.table.name} ADD COLUMN {definition}")
+    connection.execute(checks.update().values(identity=checks.c.batch_id))
+    for index in checks.indexes:
+        index.create(connection, checkfirst=True)
+    connection.execute(versions.update().values(version=VERSION))

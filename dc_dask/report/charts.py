@@ -1,4 +1,4 @@
-"""Reference against batch, for one column or one pair of columns."""
+"""Draws a finding: reference against batch for a column or a pair, or a metric inside its band."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -8,14 +8,19 @@ import numpy as np
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
-from dc_dask.report.svg import BATCH, MUTED, REFERENCE, place_axes, resize, text_width, to_svg
-from dc_dask.report.text import percent, shorten
+from dc_dask.report.svg import ALARM, BATCH, MUTED, REFERENCE, place_axes, resize, text_width, to_svg
+from dc_dask.report.text import WRITERS, percent, shorten
 
 WIDTH = 350
 LABEL_LENGTH = 26
+_TRACE_LEFT, _TRACE_WIDTH, _TRACE_HEIGHT = 62, 300, 110
+# Past this factor between a trace's ends, a linear scale would flatten its band.
+_LOGARITHMIC_FROM = 20
 
 
 def chart_svg(chart: Mapping[str, Any], sides: tuple[str, str]) -> str:
+    if chart["type"] == "trace":
+        return to_svg(partial(_draw_trace, chart), f"{chart['signal']}: each batch inside its band")
     draw = _draw_pair if chart["type"] == "pair" else _draw_column
     names = " and ".join(map(str, chart["columns"]))
     return to_svg(partial(draw, chart, sides), f"{names}: {sides[0].lower()} against {sides[1].lower()}")
@@ -27,6 +32,33 @@ def _shares(chart: Mapping[str, Any]) -> np.ndarray:
 
 def _title(figure: Figure, text: str) -> None:
     figure.text(4, figure.bbox.height - 13, text, size=10.5, weight="bold", transform=None)
+
+
+def _draw_trace(chart: Mapping[str, Any], figure: Figure) -> None:
+    values, lows, highs = (np.array(chart[name], dtype=float) for name in ("values", "lows", "highs"))
+    places, failed = np.arange(len(values)), slice(-chart["failed"], None)
+    resize(figure, _TRACE_LEFT + _TRACE_WIDTH + 10, _TRACE_HEIGHT + 60)
+    _title(figure, shorten(chart["signal"], 56))
+    axes = place_axes(figure, _TRACE_LEFT, 38, _TRACE_WIDTH, _TRACE_HEIGHT)
+    # Each batch's band is as wide as the batch, so that a single one shows too.
+    edges = np.repeat(places, 2) + np.tile([-0.5, 0.5], len(places))
+    axes.fill_between(
+        edges, lows.repeat(2), highs.repeat(2), color=REFERENCE, alpha=0.4, lw=0, label="Expected"
+    )
+    axes.plot(places, values, color=BATCH, lw=1.1, label="Observed")
+    axes.plot(places[failed], values[failed], "D", color=ALARM, ms=4, mew=0, label="Failed")
+    if chart["unit"] != "share" and 0 < _LOGARITHMIC_FROM * values.min() < values.max():
+        axes.set(yscale="log", ylim=(values.min() / 2, values.max() * 2))
+        axes.minorticks_off()
+    low, high = axes.get_ylim()
+    ticks = [tick for tick in axes.get_yticks() if low <= tick <= high]
+    axes.set_yticks(ticks, map(WRITERS[chart["unit"]], ticks))
+    for place, side in {0: "left", len(places) - 1: "right"}.items():
+        label = shorten(chart["batches"][place], LABEL_LENGTH)
+        axes.text(place, -0.13, label, ha=side, color=MUTED, transform=axes.get_xaxis_transform())
+    axes.set(xticks=[], xlim=(-1, len(places)))
+    axes.grid(axis="y")
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0, handlelength=1)
 
 
 def _draw_column(chart: Mapping[str, Any], sides: tuple[str, str], figure: Figure) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
+from dc_dask.report.incidents import shown_incidents
 from dc_dask.report.page import TEMPLATES, render_chart
 
 # Drawings are slow and large beside tables of bars, and a history can hold a thousand alarms.
@@ -16,6 +17,7 @@ MOST_DRAWINGS = 24
 MOST_BARS = 6
 FIRST_COLUMNS = 30
 OPEN_ALARMS = 3
+_UNJUDGED = ("learned", "left out")
 
 _DATE = re.compile(r"(?:19|20)\d\d-[01]\d(?:-\d\d(?:[T ]\d\d(?::\d\d)?)?)?")
 
@@ -23,7 +25,10 @@ Check = dict[str, Any]
 
 
 def render_history(monitors: Sequence[Mapping[str, Any]]) -> str:
-    """One offline page. Each monitor has a `name`, and `periods` and `checks` as the history stores them."""
+    """One offline page. Each monitor has a `name`, its stored `periods` and `checks`, and its `incidents`.
+
+    An incident's `rows` are the ids of its checks.
+    """
     drawings = max(4, MOST_DRAWINGS // len(monitors))
     sections = [_section(monitor, drawings) for monitor in monitors]
     return TEMPLATES.get_template("history.html").render(monitors=sections)
@@ -32,15 +37,19 @@ def render_history(monitors: Sequence[Mapping[str, Any]]) -> str:
 def _section(monitor: Mapping[str, Any], drawings: int) -> dict[str, Any]:
     from dc_dask.report import timeline
 
-    checks = _labelled(_in_time_order(monitor["checks"]))
+    rows = [check for check in monitor["checks"] if not check["superseded"]]
+    learned = [check for check in rows if check["status"] in _UNJUDGED]
+    checks = _labelled(_in_time_order([check for check in rows if check["status"] not in _UNJUDGED]))
     if not checks:
-        return {"name": monitor["name"], "checks": []}
+        return {"name": monitor["name"], "checks": [], "learned": learned}
     names, cells = timeline.column_cells(checks)
     alarms = [check for check in reversed(checks) if check["status"] != "passed"]
     _illustrate(alarms, drawings)
     return {
         "name": monitor["name"],
         "checks": checks,
+        "learned": learned,
+        "incidents": shown_incidents(monitor, drawings),
         "alarms": alarms,
         "periods": monitor["periods"],
         "shares": Markup(timeline.shares_svg(checks)),
@@ -99,7 +108,8 @@ def _illustrate(alarms: list[Check], drawings: int) -> None:
         (repeats if cause in causes else urgent).append(alarm)
         causes.add(cause)
     for alarm in urgent + repeats:
-        charts = alarm["overview"]["charts"] if alarm["overview"] else []
+        stored = alarm["overview"]["charts"] if alarm["overview"] else []
+        charts = [chart for chart in stored if chart["type"] != "trace"]  # its incident draws those
         alarm["drawings"] = [Markup(render_chart(chart)) for chart in charts[:drawings]]
         alarm["bars"] = [_bars(chart) for chart in charts[drawings:]]
         drawings -= len(alarm["drawings"])

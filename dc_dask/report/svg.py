@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from rich.cells import cell_len
 
+from dc_dask.execution.forks import freed_by_forks
 from dc_dask.report.text import visible
 
 INK, MUTED, RULE = "#1f2933", "#5f6b7a", "#dde2e8"
@@ -37,7 +38,7 @@ _STYLE = {
     "ytick.labelcolor": INK,
 }
 # Matplotlib's settings and font cache belong to the whole process.
-_LOCK = threading.Lock()
+_LOCK = freed_by_forks(threading.Lock())
 
 
 def to_svg(draw: Callable[[Figure], None], description: str) -> str:

@@ -1,6 +1,8 @@
 """How numbers and users' text are written on pages and charts."""
 
 import re
+import sys
+from collections.abc import Callable
 from typing import Any
 
 # Control characters, direction overrides and lone surrogates would reorder the text around them or
@@ -34,4 +36,21 @@ def number(value: Any) -> str:
         return "–"
     if isinstance(value, str):
         return value
+    if abs(value) < sys.float_info.min:  # the cut just under zero
+        return "0"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def duration(seconds: float) -> str:
+    units = {"years": 365.25 * 86_400, "days": 86_400, "hours": 3600, "minutes": 60}
+    unit = next((name for name, length in units.items() if abs(seconds) >= 2 * length), "seconds")
+    return f"{seconds / units.get(unit, 1):.3g} {unit}"
+
+
+WRITERS: dict[str, Callable[[float], str]] = {
+    "share": percent,
+    "number": number,
+    "rows": "{:,.0f}".format,
+    "duration": duration,
+}
+"""By the unit of a metric."""

@@ -1,89 +1,127 @@
-"""Splits a scan by the batch that each row belongs to."""
+"""Splits a table into batches by one of its columns."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from dc_dask.cells.text import is_null_word, read_labels, to_arrow
-from dc_dask.cells.times import read_times
+from dc_dask.cells.times import DAY, AmbiguousDatesError, needs_day_order, puts_day_first, read_seconds
+from dc_dask.scanning.periods import label_of
 from dc_dask.scanning.scans import Scan
+from dc_dask.sources.source import BAD_LINE
 
 S = TypeVar("S")
 
 NO_BATCH = "(null)"
 MAX_BATCHES = 10_000
-_PERIOD_WORDS = {"h": "hour", "D": "day", "W": "week", "M": "month", "Q": "quarter", "Y": "year"}
-_PERIOD_SPELLINGS = {
-    spelling: code for code, word in _PERIOD_WORDS.items() for spelling in (code.lower(), word, word + "s")
-}
+_HOUR = DAY / 24
+_YEARS_1_TO_9999 = (-62_135_596_800, 253_402_300_799)
 
 
-def period_code(period: str) -> str:
-    """One of h, D, W, M, Q and Y, or a week with its last day, such as W-SAT."""
-    code = _PERIOD_SPELLINGS.get(str(period).lower(), str(period).upper())
-    if code not in _PERIOD_WORDS and code not in {
-        f"W-{day}" for day in ["MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"]
-    }:
-        raise ValueError(
-            f"`period` must be one of {', '.join(_PERIOD_WORDS)} or such as W-SAT, not {period!r}."
-        )
-    return code
+@dataclass(frozen=True)
+class Batch(Generic[S]):
+    """`summary` is None for a batch that was only counted."""
+
+    rows: int
+    summary: S | None
 
 
-def period_word(period: str) -> str:
-    return _PERIOD_WORDS[period_code(period)[0]]
+@dataclass(frozen=True)
+class Held:
+    """Bounds memory: of the batches from `since` on, only the `most` first or `latest` are summarised."""
+
+    most: int
+    since: str | None = None
+    latest: bool = False
 
 
-def batch_labels(column: pd.Series, period: str = "D") -> NDArray[np.object_]:
-    """Each row's batch: the start of its period for a time, otherwise its value as text."""
-    indices, names = _batches(column, period_code(period))
-    return np.array(names, dtype=object)[indices]
+@dataclass(frozen=True)
+class Batching:
+    """A row's batch is the start of its `period` if `column` holds times, and otherwise its value as text."""
+
+    column: Hashable
+    period: str
+    day_first: bool | None = None
+
+    def settled(self, sample: pd.DataFrame) -> Self:
+        """With the order of day and month that a sample of the whole table shows."""
+        return replace(self, day_first=puts_day_first(sample[self.column]))
+
+    def labels(self, block: pd.DataFrame) -> tuple[NDArray[np.integer], list[str]]:
+        """Each row's batch, as an index among their labels."""
+        column = block[self.column]
+        if self.day_first is None and needs_day_order(column):
+            raise AmbiguousDatesError  # one block can't tell; see `settled`
+        seconds = read_seconds(column, self.day_first)
+        is_time = (seconds >= _YEARS_1_TO_9999[0]) & (seconds <= _YEARS_1_TO_9999[1])
+        if is_time.sum() > np.isinf(seconds).sum():
+            indices, hours = pd.factorize(np.where(is_time, seconds // _HOUR, np.nan))
+            texts = label_of(hours * _HOUR, self.period)
+        else:
+            labels = read_labels(to_arrow(column))
+            indices = labels.indices
+            texts = np.where(is_null_word(labels.texts), NO_BATCH, labels.texts.to_numpy(False)).tolist()
+        merged, names = pd.factorize(np.array([*texts, NO_BATCH], object))
+        indices = merged[indices]
+        if BAD_LINE in block:  # a line that could not be read belongs with its neighbours
+            sound = pd.Series(indices).mask(block[BAD_LINE].notna().to_numpy() & column.isna().to_numpy())
+            indices = sound.ffill().bfill().fillna(merged[-1]).to_numpy(np.intp)
+        return indices, list(names)
+
+    def side_of(self, last: str, is_past: bool, block: pd.DataFrame) -> pd.DataFrame:
+        """The rows up to and including the batch `last`, or those after it."""
+        indices, names = self.labels(block)
+        return block[
+            np.array([(label_order(name) <= label_order(last)) == is_past for name in names])[indices]
+        ]
+
+    def split(self, scan: Scan[S], held: Held) -> Scan[dict[str, Batch[S]]]:
+        """The scan with a count for each batch, and a summary for those that are `held`."""
+        summarize, merge = partial(self._summarize, scan, held), partial(self._merge, scan, held)
+        return Scan([*scan.columns, self.column], summarize, merge, scan.numbered, scan.select)
+
+    def _summarize(self, scan: Scan[S], held: Held, block: pd.DataFrame) -> dict[str, Batch[S]]:
+        indices, names = self.labels(block)
+        sizes = np.bincount(indices, minlength=len(names))
+        wanted = self._chosen([name for name, size in zip(names, sizes, strict=True) if size], held)
+        if wanted and (np.diff(indices) < 0).any():
+            block = block.take(np.argsort(indices, kind="stable"))
+        return {
+            name: Batch(size, scan.summarize(block.iloc[stop - size : stop]) if name in wanted else None)
+            for name, size, stop in zip(names, sizes.tolist(), np.cumsum(sizes), strict=True)
+            if size
+        }
+
+    def _merge(
+        self, scan: Scan[S], held: Held, earlier: dict[str, Batch[S]], later: dict[str, Batch[S]]
+    ) -> dict[str, Batch[S]]:
+        merged = earlier | later
+        for name in earlier.keys() & later.keys():
+            first, second = earlier[name].summary, later[name].summary
+            summary = None if first is None or second is None else scan.merge(first, second)
+            merged[name] = Batch(earlier[name].rows + later[name].rows, summary)
+        # A batch that is not held among some of the rows is not held among all.
+        wanted = self._chosen(list(merged), held)
+        return {name: batch if name in wanted else Batch(batch.rows, None) for name, batch in merged.items()}
+
+    def _chosen(self, labels: list[str], held: Held) -> set[str]:
+        if len(labels) > MAX_BATCHES:
+            raise ValueError(
+                f"Column {self.column!r} splits the table into more than {MAX_BATCHES:,} batches, which is "
+                "the limit. Choose a coarser column or a longer period, or check it in parts."
+            )
+        if held.since is not None:
+            labels = [label for label in labels if label_order(label) >= label_order(held.since)]
+        return set(sorted(labels, key=label_order, reverse=held.latest)[: held.most])
 
 
-def by_batch(scan: Scan[S], column: Hashable, period: str = "D") -> Scan[dict[str, S]]:
-    """The scan with one summary for each batch."""
-    summarize, merge = partial(_summarize, scan, column, period_code(period)), partial(_merge, scan, column)
-    return Scan([*scan.columns, column], summarize, merge, scan.numbered, scan.select)
-
-
-def _batches(column: pd.Series, period: str) -> tuple[NDArray[np.integer], list[str]]:
-    times = read_times(column)
-    if times is None:
-        labels = read_labels(to_arrow(column))
-        texts = np.where(is_null_word(labels.texts), NO_BATCH, labels.texts.to_numpy(zero_copy_only=False))
-        merged, names = pd.factorize(np.append(texts, NO_BATCH))
-        return merged[labels.indices], list(names)
-    indices, periods = pd.factorize(times.dt.to_period(period))
-    starts = periods.asfreq("h", "start").strftime("%Y-%m-%dT%H:00" if period == "h" else "%Y-%m-%d")
-    return np.where(indices < 0, len(starts), indices), [*starts, NO_BATCH]
-
-
-def _summarize(scan: Scan[S], column: Hashable, period: str, block: pd.DataFrame) -> dict[str, S]:
-    indices, names = _batches(block[column], period)
-    sizes = np.bincount(indices, minlength=len(names))
-    _limit(int(np.count_nonzero(sizes)), column)
-    if (np.diff(indices) < 0).any():
-        block = block.take(np.argsort(indices, kind="stable"))
-    return {
-        name: scan.summarize(block.iloc[stop - size : stop])
-        for name, size, stop in zip(names, sizes, np.cumsum(sizes), strict=True)
-        if size
-    }
-
-
-def _merge(scan: Scan[S], column: Hashable, earlier: dict[str, S], later: dict[str, S]) -> dict[str, S]:
-    merged = earlier | later
-    _limit(len(merged), column)
-    return merged | {name: scan.merge(earlier[name], later[name]) for name in earlier.keys() & later.keys()}
-
-
-def _limit(batches: int, column: Hashable) -> None:
-    if batches > MAX_BATCHES:
-        raise ValueError(
-            f"Column {column!r} splits the table into more than {MAX_BATCHES:,} batches, which is the limit. "
-            "Choose a coarser column or a longer period."
-        )
+def label_order(label: str) -> tuple[int, float, str]:
+    """Numbers by value, so that batch 10 follows batch 9; then dates and other text; then rows with none."""
+    if label.removeprefix("-").replace(".", "", 1).isdecimal():
+        return 0, float(label), label
+    return (2 if label == NO_BATCH else 1), 0, label

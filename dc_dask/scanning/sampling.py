@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dc_dask.scanning.scans import Scan
+from dc_dask.sources.source import BAD_LINE
 from dc_dask.stats.tallies import scramble
 
 
@@ -22,8 +23,8 @@ class Sample:
     table_rows: int
 
     def shuffled(self) -> pd.DataFrame:
-        """The rows in random order, so that any first few are a random sample too."""
-        return _joined(self.pieces).take(np.argsort(self.keys)[: self.size]).reset_index(drop=True)
+        """The rows in random order, so that the first few are a random sample too, indexed by position."""
+        return _joined(self.pieces).take(np.argsort(self.keys)[: self.size])
 
 
 def sample_scan(columns: Sequence[Hashable], size: int, seed: int) -> Scan[Sample]:
@@ -33,7 +34,9 @@ def sample_scan(columns: Sequence[Hashable], size: int, seed: int) -> Scan[Sampl
 
 def _draw(columns: list[Hashable], size: int, salt: np.uint64, block: pd.DataFrame) -> Sample:
     keys = scramble(block.index.to_numpy().astype(np.uint64) + salt)
-    return _smallest(Sample([block[columns]], keys, size, len(block)))
+    return _smallest(
+        Sample([block[[*columns, BAD_LINE] if BAD_LINE in block else columns]], keys, size, len(block))
+    )
 
 
 def _merge(earlier: Sample, later: Sample) -> Sample:
@@ -53,4 +56,4 @@ def _smallest(sample: Sample) -> Sample:
 
 def _joined(pieces: list[pd.DataFrame]) -> pd.DataFrame:
     filled = [piece for piece in pieces if len(piece)] or pieces[:1]
-    return filled[0] if len(filled) == 1 else pd.concat(filled, ignore_index=True)
+    return filled[0] if len(filled) == 1 else pd.concat(filled)

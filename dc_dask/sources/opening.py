@@ -1,7 +1,7 @@
 """Finds the source behind whatever names a table. This is the one place that asks for a table's type."""
 
 import os
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import pandas as pd
@@ -27,9 +27,16 @@ def open_table(source: Any, *, wanted: Iterable[Hashable] = (), encoding: str | 
 
 
 def open_source(
-    table: Any, *, wanted: Iterable[Hashable] = (), encoding: str | None = None, pandas_blanks: bool = False
+    table: Any,
+    *,
+    wanted: Iterable[Hashable] = (),
+    expected: Sequence[str] = (),
+    encoding: str | None = None,
+    pandas_blanks: bool = False,
 ) -> Source:
     """The source of anything that `open_table` takes or returns.
+
+    The `expected` columns are wanted too. JSON may leave out a key that is null, so there they always exist.
 
     With `pandas_blanks`, the blanks of a CSV file are what `pandas.read_csv` makes of them: every row of bare
     separators or `""` is a row of nulls, an empty line is never a row, and a cell of one space is text.
@@ -45,7 +52,7 @@ def open_source(
     if is_dask_frame(table):
         return DaskSource(table)
     if paths := paths_in(table):
-        return open_files(paths, wanted, encoding, pandas_blanks)
+        return open_files(paths, [*wanted, *expected], expected, encoding, pandas_blanks)
     if speaks_arrow(table) and not isinstance(table, pd.Series):
         return open_arrow(table)
     got = "an empty list" if isinstance(table, list | tuple) and not table else type(table).__name__

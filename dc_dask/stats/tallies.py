@@ -41,47 +41,26 @@ def hash_bytes(data: NDArray[np.uint8], bounds: NDArray[np.int64]) -> NDArray[np
 
 
 @jit
-def bin_values(
+def group_values(
     values: NDArray[np.float64],
     edges: NDArray[np.float64],
-    levels: NDArray[np.uint8],
-    spans: NDArray[np.float64],
+    codes: NDArray[np.uint8],
+    groups: NDArray[np.uint8],
 ) -> None:
-    """Write each value's level, and lower `spans[level]` to the smallest value and negated value in it."""
-    padded = np.full(LEVELS, np.inf)
-    padded[: len(edges)] = edges
-    below = np.empty(_CHUNK, np.uint32)
+    """Write each value's group: `codes[k]` if k of the few `edges` lie below it."""
+    below = np.empty(_CHUNK, np.uint8)
     for start in range(0, len(values), _CHUNK):
         chunk = values[start : start + _CHUNK]
         below[:] = 0
-        # A binary search of all values in step has no branch to mispredict.
-        for step in (128, 64, 32, 16, 8, 4, 2, 1):
+        for edge in edges:  # comparing all values with one edge at a time has no branch to mispredict
             for row in range(len(chunk)):
-                below[row] += np.uint32(step) * (padded[below[row] + np.uint32(step - 1)] < chunk[row])
-        written = levels[start : start + _CHUNK]
+                below[row] += chunk[row] > edge
+        written = groups[start : start + _CHUNK]
         for row in range(len(chunk)):
-            value = chunk[row]
-            if np.isfinite(value):
-                level = np.uint8(below[row] + FIRST_VALUE)
-                written[row] = level
-                if value < spans[level, 0]:
-                    spans[level, 0] = value
-                if -value < spans[level, 1]:
-                    spans[level, 1] = -value
+            if np.isfinite(chunk[row]):
+                written[row] = codes[below[row]]
             else:
-                written[row] = NULL if np.isnan(value) else INVALID
-
-
-@jit
-def count_levels(levels: NDArray[np.uint8], grouping: NDArray[np.uint8]) -> NDArray[np.int64]:
-    """Each channel's count of each level. Then `levels` is overwritten with each cell's group."""
-    counts = np.zeros((len(levels), LEVELS), np.int64)
-    for channel in range(len(levels)):
-        cells, tally, groups = levels[channel], counts[channel], grouping[channel]
-        for row in range(len(cells)):
-            tally[cells[row]] += 1
-            cells[row] = groups[cells[row]]
-    return counts
+                written[row] = NULL if np.isnan(chunk[row]) else INVALID
 
 
 @jit
@@ -112,3 +91,24 @@ def multiply_factors(groups: NDArray[np.uint8], factors: NDArray[np.float32]) ->
                 for landmark in range(factors.shape[2]):
                     products[row, landmark] *= factors[channel, group, landmark]
     return products
+
+
+@jit
+def column_sums(matrix: NDArray[np.float32]) -> NDArray[np.float64]:
+    """NumPy is several times slower at adding float32 up as float64."""
+    sums = np.zeros(matrix.shape[1])
+    for row in matrix:
+        for index in range(len(row)):
+            sums[index] += row[index]
+    return sums
+
+
+@jit
+def rows_with(levels: NDArray[np.float64], events: NDArray[np.int64]) -> NDArray[np.float64]:
+    """How many rows each event holds for. An event is a line of (first, stop, inverted)."""
+    below, rows = np.zeros(LEVELS + 1), np.empty(len(events))
+    below[1:] = levels.cumsum()
+    for index in range(len(events)):
+        inside = below[events[index, 1]] - below[events[index, 0]]
+        rows[index] = below[LEVELS] - below[INVALID] - inside if events[index, 2] else inside
+    return rows

@@ -77,7 +77,7 @@ ARROW = {
     "map of views": each(lambda value: [("k", word(value))], pa.map_(pa.string_view(), pa.string_view())),
     "dictionary of views": lambda values: each(word, pa.string_view())(values).dictionary_encode(),
     "dictionary of decimals": lambda values: each(Decimal)(values).dictionary_encode(),
-    "far dates in a struct": field_of(each(lambda value: 10**7 + value, pa.date32())),
+    "far dates in a struct": field_of(each(lambda value: 10**7 + 10**5 * value, pa.date32())),
     "union": union,
 }
 if hasattr(pa, "decimal32"):

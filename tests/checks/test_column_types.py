@@ -14,9 +14,15 @@ from hypothesis import strategies as st
 
 from dc_dask import Baseline, check_drift
 from dc_dask.cells.numbers import read_numbers
-from dc_dask.scanning.batches import batch_labels
+from dc_dask.scanning.batches import Batching
 
 ROWS = 2000
+
+
+def batch_labels(column):
+    table = column.to_frame("date")
+    indices, labels = Batching("date", "D").settled(table).labels(table)
+    return [labels[index] for index in indices]
 
 
 def whole_numbers(seed, low=0):
@@ -77,7 +83,7 @@ def test_odd_columns_are_watched(name):
     )
     baseline = Baseline.fit(reference)
     assert check_drift(same, baseline).passed
-    assert check_drift(changed, baseline).drifted_columns == ["0"]
+    assert {field[0] for field in check_drift(changed, baseline).drifted_columns} == {"0"}
     assert check_drift(pd.DataFrame({0: [None] * ROWS}), baseline).drifted_columns == ["0"]
 
 
@@ -182,7 +188,7 @@ def test_any_cells_are_read_without_a_crash(baseline, cells):
     summary = baseline.scan(baseline.columns, fingerprint=True).summarize(
         pd.DataFrame(dict.fromkeys(baseline.columns, column))
     )
-    assert (summary.counts.sum(axis=1) == len(cells)).all()
+    assert {summary.levels(key).sum() for key in baseline.contents.layout.channels} == {len(cells)}
 
 
 @pytest.mark.parametrize(

@@ -48,9 +48,9 @@ def test_nulls_that_vanish_are_named(batch):
 
 
 def test_a_new_label(baseline, batch):
-    few = check_drift(overwrite(batch, 3 / 5000, region="moon"), baseline)
-    assert few.passed
-    assert few.columns.loc["region", "new_labels"] == ["moon"]
+    stray, few = (check_drift(overwrite(batch, rows / 5000, region="moon"), baseline) for rows in (3, 30))
+    assert (stray.passed, stray.columns.loc["region", "new_labels"]) == (True, [])
+    assert (few.passed, few.columns.loc["region", "new_labels"]) == (True, ["moon"])
     assert (
         "region: new label 'moon' in 20% of rows"
         in check_drift(overwrite(batch, 0.2, region="moon"), baseline).reason
@@ -145,14 +145,14 @@ def with_identifiers(table, start):
 
 
 @pytest.mark.parametrize("rows", [5000, 60_000])
-def test_identifiers_and_times_are_watched_for_nulls(batch, rows):
+def test_identifiers_and_times_pass_as_they_move_on(batch, rows):
     baseline = Baseline.fit(overwrite(with_identifiers(make_orders(rows), 0), 0.004, row=-1, key="?!"))
     batch = with_identifiers(batch, 1_000_000)
     result = check_drift(batch, baseline)
     assert result.passed, result.reason
     watched = result.columns.watched
-    assert set(watched[["row", "sparse_row", "event_id", "at", "day", "created_at"]]) == {"nulls"}
-    assert set(watched[["key", "order"]]) == {"nulls and length"}
+    assert watched[["at", "event_id", "created_at"]].str.match("nulls.* range").all()
+    assert set(watched[["row", "sparse_row", "key", "order"]]) == {"nulls, form and repeats"}
     for name in ("row", "key", "at", "day"):
         assert check_drift(overwrite(batch, 0.2, **{name: None}), baseline).drifted_columns == [name]
     assert "key: length: median 36 → 8" in check_drift(batch.assign(key=batch.key.str[:8]), baseline).reason
@@ -169,7 +169,7 @@ def test_types_override_the_inferred_kind(batch):
     baseline = Baseline.fit(
         with_identifiers(make_orders(), 0), types={"row": "number", "at": "number", "items": "id"}
     )
-    result = check_drift(with_identifiers(batch.assign(items=99), 5000), baseline)
+    result = check_drift(with_identifiers(batch.assign(items=9), 5000), baseline)
     assert set(result.drifted_columns) == {"row", "at"}
 
 

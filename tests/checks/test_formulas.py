@@ -7,51 +7,74 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from dc_dask import Baseline, check_drift
-from dc_dask.checks import laws
-from dc_dask.measures.channels import number_channel
-from dc_dask.stats import counts, tallies
+from dc_dask.measures.channels import ChannelKey
+from dc_dask.measures.cuts import number_channel
+from dc_dask.stats import fisher, laws, signs, tallies
+from dc_dask.summaries import keys
 from tests.checks.samples import make_orders, overwrite
 
 cells = st.integers(0, 60)
 
 
-@given(cells, cells, cells, cells)
-def test_evidence_bounds_fishers_exact_test(a, b, c, d):
-    fisher = stats.fisher_exact([[a, b], [c, d]], alternative="greater").pvalue
-    assert fisher <= np.exp(-counts.evidence(float(a), float(b), float(c), float(d)) / 2) + 1e-12
+def exact_tail(a, b, c, d):
+    """The logarithm of SciPy's tail, or of 1 where the diagonal is the lighter one."""
+    if a <= 0 or d <= 0 or a * d <= b * c:
+        return 0.0
+    return stats.hypergeom.logsf(a - 1, a + b + c + d, a + c, a + b)
+
+
+@given(st.lists(st.one_of(cells, st.integers(0, 5000)), min_size=4, max_size=4))
+def test_the_tail_is_fishers(table):
+    found, exact = fisher.log_tail(*map(float, table)), exact_tail(*table)
+    assert exact - 1e-8 <= found <= exact + 0.01
 
 
 @given(st.integers(0, 200), st.integers(0, 100), st.integers(0, 25))
-def test_no_split_of_the_bad_rows_leaves_less_evidence(in_batch, in_reference, bad):
-    n, m = 200.0, 700.0
-    found = counts.rise_evidence(in_batch / n, in_reference / m, n, m, bad / n, bad / m)
-    moved = [(max(0.0, in_batch - part), float(in_reference + bad - part)) for part in range(bad + 1)]
-    least = min(counts.evidence(a, n - a, c, m - c) for a, c in moved)
-    assert least - 0.05 <= found <= least + 1e-3
+def test_no_split_of_the_bad_rows_has_a_larger_tail(in_batch, in_reference, bad):
+    n, m = 200, 700
+    found = fisher.rise_tail(*map(float, (in_batch, n, in_reference, m, bad, bad)))
+    moved = [(max(0, in_batch - part), in_reference + bad - part) for part in range(bad + 1)]
+    worst = max(exact_tail(a, n - a, c, m - c) for a, c in moved)
+    # A stretch of splits is covered by a table that has at most one bad row more.
+    coarse = max(exact_tail(max(0, a - 1), n - max(0, a - 1), c, m - c) for a, c in moved)
+    assert worst - 1e-8 <= found <= coarse + 0.01
 
 
 @given(cells, cells, cells, cells, st.integers(0, 9))
-def test_no_forgery_of_a_link_leaves_less_evidence(a, b, c, d, bad):
-    found = counts.link_evidence(np.array([a, b, c, d], float), float(bad))
+def test_no_forgery_of_a_link_has_a_larger_tail(a, b, c, d, bad):
+    found = fisher.link_tail(np.array([a, b, c, d], float), float(bad))
     splits = [(u, v) for u in range(bad + 1) for v in range(bad + 1)]
-    assert (
-        found
-        <= min(counts.evidence(*map(float, (a - u, b + v, c + bad - v, d - bad + u))) for u, v in splits)
-        + 1e-9
-    )
+    assert found >= max(exact_tail(a - u, b + v, c + bad - v, d - bad + u) for u, v in splits) - 1e-8
 
 
 @given(st.lists(st.floats(), min_size=1), st.lists(st.floats(), min_size=1))
-def test_binning_matches_searchsorted(fitted, values):
-    edges, values = number_channel(np.array(fitted)).edges, np.array(values)
-    levels, spans = np.empty(len(values), np.uint8), np.full((256, 2), np.inf)
-    tallies.bin_values(values, edges, levels, spans)
-    expected = np.where(
-        np.isnan(values), 0, np.where(np.isinf(values), 1, np.searchsorted(edges, values) + 2)
-    )
-    assert levels.tolist() == expected.tolist()
-    for level in set(expected) - {0, 1}:
-        assert spans[level].tolist() == [values[expected == level].min(), -values[expected == level].max()]
+def test_levels_and_groups_match_searchsorted(fitted, values):
+    channel, values = number_channel(ChannelKey("x", ""), np.array(fitted)), np.array(values)
+    levels = np.where(np.isinf(values), 1, np.searchsorted(channel.edges, values) + 2) * ~np.isnan(values)
+    assert channel.groups_of(values).tolist() == channel.groups[levels].tolist()
+
+
+def test_a_summary_counts_the_levels_of_its_cells(baseline, batch):
+    batch = overwrite(batch, 0.1, price=np.nan)
+    batch.loc[:9, "price"] = [np.inf, -np.inf] * 5
+    channel = baseline.contents.layout.by_name["price"].channels[0]
+    levels = np.where(np.isinf(batch.price), 1, np.searchsorted(channel.edges, batch.price) + 2)
+    found = baseline.scan(batch.columns).summarize(batch).levels(channel.key)
+    assert found.tolist() == np.bincount(levels * batch.price.notna(), minlength=256).tolist()
+
+
+def test_order_signs_estimate_kendalls_tau():
+    x, noise = np.random.default_rng(0).normal(size=(2, 4000))
+    steps = signs.order_signs(np.array([signs.ranks_of(x), signs.ranks_of(x + noise)]))
+    hits, trials = signs.in_order(steps[:1], steps[1:])
+    assert 2 * hits.item() / trials.item() - 1 == pytest.approx(stats.kendalltau(x, x + noise)[0], abs=0.02)
+
+
+@pytest.mark.parametrize("are_labels", [False, True])
+def test_under_independence_half_of_the_neighbours_are_nearer(are_labels):
+    first, second = map(signs.ranks_of, np.random.default_rng(0).integers(8, size=(2, 20_000)) * 1.0)
+    nearer, further, _ = signs.among_neighbours(first, are_labels, second[None], np.array([are_labels]))
+    assert nearer / (nearer + further) == pytest.approx(0.5, abs=0.02)
 
 
 def test_pair_tables_match_a_histogram():
@@ -63,22 +86,23 @@ def test_pair_tables_match_a_histogram():
 
 def test_statistics_match_kernel_matrices_on_unequal_samples():
     baseline, batch = Baseline.fit(make_orders(1000)), make_orders(1337, 1).eval("price = price * 1.1")
-    layout, signals = baseline.layout, check_drift(batch, baseline).signals.statistic
-    groups = np.hstack([baseline.reference.groups, baseline.scan(batch.columns).summarize(batch).groups])
+    layout, tested = baseline.contents.layout, baseline.contents.reference.tested
+    signals, channels = check_drift(batch, baseline).signals.statistic, list(layout.channels.values())
+    sides = [tested, baseline.scan(batch.columns).summarize(batch).states]
+    groups = np.hstack([side[keys.KEPT_ROWS].groups for side in sides])[layout.lines(layout.channels)]
     weights = np.r_[np.full(750, 1 / 750), np.full(1337, -1 / 1337)]
 
     def gram(features, cells):
         return features[cells] @ features[cells].T
 
-    grams = [
-        gram(channel.group_features(), cells) for channel, cells in zip(layout.channels, groups, strict=True)
-    ]
+    grams = [gram(channel.group_features(), cells) for channel, cells in zip(channels, groups, strict=True)]
     assert signals["weight × region"] == pytest.approx(np.sqrt(weights @ (grams[0] * grams[4]) @ weights))
     assert signals["price × items"] == pytest.approx(np.sqrt(weights @ (grams[1] * grams[2]) @ weights))
 
-    price = layout.channels[1]
+    price = channels[1]
     levels = np.r_[
-        np.repeat(np.arange(256), baseline.reference.counts[1]), np.searchsorted(price.edges, batch.price) + 2
+        np.repeat(np.arange(256), tested[keys.levels(price.key)].values),
+        np.searchsorted(price.edges, batch.price) + 2,
     ]
     places = np.linspace(-0.5, 1.5, 254)[price.places[levels] - 2]
     kernel = np.exp(-0.5 * (np.subtract.outer(places, places) / 0.2) ** 2)
@@ -102,11 +126,10 @@ def test_statistics_match_kernel_matrices_on_unequal_samples():
 def test_features_keep_the_bounds_that_the_margins_need():
     table = overwrite(make_orders(1500), 0.1, weight=np.nan, price=np.inf, region=None)
     baseline = Baseline.fit(table)
-    layout = baseline.layout
-    sets = [channel.features() for channel in layout.channels] + [
-        channel.group_features(see_nulls=True) for channel in layout.channels
-    ]
-    for features in [*sets, layout.blocks[0].features(baseline.reference.groups)]:
+    layout, groups = baseline.contents.layout, baseline.contents.reference.tested[keys.KEPT_ROWS].groups
+    sets = [channel.features() for channel in layout.channels.values()]
+    sets += [channel.group_features(see_nulls=True) for channel in layout.channels.values()]
+    for features in [*sets, layout.blocks[0].features(groups)]:
         squares = np.square(features).sum(axis=1)
         assert squares.max() <= 1 + 1e-5
         assert (squares[:, None] + squares - 2 * features @ features.T).max() <= 2 + 1e-5

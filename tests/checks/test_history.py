@@ -29,11 +29,11 @@ def test_real_faults_are_named(winter, later_days):
 
 
 def test_storms_do_not_excuse_one_column_going_null(winter, later_days):
-    assert winter.unusual_batches == ["2013-02-08", "2013-02-09"]
-    assert winter.allowances.set_index("signal").allowance["air_time: nulls"] > 0.3
-    result = check_drift(overwrite(later_days[3], 0.3, air_time=np.nan), winter)
+    assert winter.unusual_batches == ["2013-02-08", "2013-02-09", "2013-03-08"]
+    assert winter.allowances.set_index("signal").allowance["air_time: nulls"] > 0.1
+    result = check_drift(overwrite(later_days[3], 0.08, air_time=np.nan), winter)
     assert result.drifted_columns == ["air_time"]
-    assert "past days reached 0%" in result.reason
+    assert "of rows are null where 'arr_delay' has a value" in result.reason
 
 
 def test_a_pass_names_the_columns_that_are_hardly_watched(winter, later_days):
@@ -65,8 +65,8 @@ def test_markers_and_passing_labels_do_not_alarm(past):
     baseline = Baseline.fit(past, batch_by="date")
     result = check_drift(daily(400), baseline)
     assert result.passed, result.reason
-    assert set(result.columns.query("watched == 'nulls'").column) == {"date", "year", "month", "weekday"}
-    assert "marks the batch" in result.columns.loc["weekday", "why"]
+    assert set(result.columns.query("watched == 'nulls'").column) == {"year", "month", "weekday"}
+    assert "spells out the batch's date" in result.columns.loc["weekday", "why"]
     assert any("history is short: 20 past days" in note for note in result.notes)
     assert check_drift(daily(400).assign(month=None), baseline).drifted_columns == ["month"]
 
@@ -77,6 +77,60 @@ def test_one_broken_day_is_named_and_blinds_nothing(past):
     assert baseline.unusual_batches == ["2013-01-07"]
     assert check_drift(daily(50), baseline).passed
     assert check_drift(daily(50).eval("weight = weight * 2.2"), baseline).drifted_columns == ["weight"]
+
+
+@pytest.mark.parametrize("days", [2, 5, 10, 20])
+@pytest.mark.parametrize("factor", [np.nan, 0, 100, -1])
+def test_many_broken_days_are_named_and_excuse_nothing(days, factor):
+    def day(number, is_broken):
+        table = daily(number, 200)
+        return table.assign(price=table.price * factor) if is_broken else table
+
+    broken = set(np.random.default_rng(days).choice(90, days, replace=False).tolist())
+    baseline = Baseline.fit(pd.concat(day(number, number in broken) for number in range(90)), batch_by="date")
+    assert baseline.unusual_batches == [f"{daily(number).date[0]:%F}" for number in sorted(broken)]
+    assert check_drift(day(90, False), baseline).passed
+    assert check_drift(day(90, True), baseline).drifted_columns == ["price"]
+
+
+def test_a_column_that_is_usually_empty_may_be():
+    def day(number):
+        return daily(number, 200).pipe(lambda table: table.assign(price=np.nan) if number % 3 else table)
+
+    baseline = Baseline.fit(pd.concat(map(day, range(60))), batch_by="date")
+    assert check_drift(day(61), baseline).passed
+
+
+def test_a_baseline_sees_short_doubled_and_stale_loads(past):
+    baseline, batch = Baseline.fit(past, batch_by="date"), daily(21)
+    damaged = {
+        "volume": batch[:100],
+        "duplicates": pd.concat([batch[:200]] * 2),
+        "stale": daily(19).assign(date=batch.date, weekday=batch.weekday),
+    }
+    assert {kind: check_drift(table, baseline).findings[0].kind for kind, table in damaged.items()} == {
+        kind: kind for kind in damaged
+    }
+
+
+def test_a_long_wide_past_keeps_its_latest_batches_and_too_many_are_refused():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(12_000, 20))).add_prefix("x").assign(load=np.arange(12_000))
+    with pytest.raises(ValueError, match="more than 10,000 batches"):
+        Baseline.fit(table, batch_by="load")
+    baseline = Baseline.fit(table[["x0"]].assign(load=table.load // 20), batch_by="load")
+    assert "400 past batches" in repr(baseline)
+
+
+def test_ignored_columns_are_not_extra(batch):
+    assert check_drift(batch, Baseline.fit(make_orders(), ignore="price")).extra_columns == []
+
+
+def test_a_key_finds_duplicates_without_a_history(batch):
+    baseline = Baseline.fit(make_orders().assign(order=range(5000)), key="order")
+    assert check_drift(batch.assign(order=range(5000, 10_000)), baseline).passed
+    result = check_drift(batch.assign(order=np.arange(5000) % 4000), baseline)
+    assert [(each.kind, each.columns) for each in result.findings] == [("duplicates", ("order",))]
 
 
 def test_dask_and_text_dates_learn_the_same(flights):

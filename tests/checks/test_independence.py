@@ -6,8 +6,11 @@ import pandas as pd
 import pytest
 
 from dc_dask import IndependenceResult, InsufficientDataError, check_independence
-from dc_dask.checks.fitting import fit_steps
+from dc_dask.baseline.fitting import reference_steps
+from dc_dask.measures.choices import Watched
+from dc_dask.measures.pairing import for_independence
 from dc_dask.scanning.executor import run_job
+from dc_dask.summaries import keys
 from tests.checks.samples import make_orders, overwrite
 
 
@@ -58,23 +61,35 @@ def test_dependence_that_no_pair_shows():
     assert (result.passed, result.dependent_pairs) == (False, [])
 
 
+@pytest.mark.parametrize("x", ["weight", ["weight", "region"]])
+def test_shared_nulls_relate_columns_only_if_nulls_count(batch, x):
+    gappy = overwrite(batch, 0.1, weight=np.nan, region=None, items=np.nan)
+    assert not check_independence(gappy, x=x, y="items").passed
+    assert check_independence(gappy, x=x, y="items", count_nulls=False).passed
+    assert not check_independence(gappy, x=x, y="price", count_nulls=False).passed
+
+
 def test_the_statistic_matches_kernel_matrices():
     table = make_orders(400)
     names = {name: name for name in ("weight", "region", "price")}
-    fitted = run_job(table, lambda _: fit_steps(names, {}, 0, x={"weight", "region"}))
+
+    def lay_out(measures, drawn):
+        return for_independence(measures, drawn.aside, {"weight", "region"}, see_nulls=True)
+
+    layout, reference, _ = run_job(table, lambda _: reference_steps(Watched(names), 0, lay_out))
     signals = check_independence(table, x=["weight", "region"], y="price").signals.statistic
-    groups, centring = fitted.tested.groups, np.eye(300) - 1 / 300
+    groups, centring = reference.tested[keys.KEPT_ROWS].groups, np.eye(300) - 1 / 300
 
     def hsic(x, y):
         return np.sqrt(np.trace(x @ x.T @ centring @ y @ y.T @ centring)) / 300
 
     weight, _, price = (
-        channel.group_features(see_nulls=True)[cells]
-        for channel, cells in zip(fitted.layout.channels, groups, strict=True)
+        channel.group_features(see_nulls=True)[groups[layout.grouped[key]]]
+        for key, channel in layout.channels.items()
     )
     assert signals["weight × price"] == pytest.approx(hsic(weight, price))
     assert signals.iloc[-1] == pytest.approx(
-        hsic(*(block.features(groups) for block in fitted.layout.blocks))
+        hsic(*(block.features(groups[layout.lines(block.members)]) for block in layout.blocks))
     )
 
 
@@ -99,7 +114,7 @@ def test_batches_that_cannot_be_judged(batch):
         assert (result.passed, result.pvalue, result.rows) == (False, None, len(table))
         assert cause in result.reason
     with pytest.raises(InsufficientDataError, match="rows would be enough"):
-        check_independence(batch[:24], x="weight", y="items")
+        check_independence(batch[:20], x="weight", y="items")
     with pytest.raises(ValueError, match="'row' is an identifier"):
         check_independence(batch.assign(row=batch.index), x="row", y="price")
     with pytest.raises(ValueError, match="both name"):

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dc_dask import Baseline, check_drift
-from dc_dask.checks import storage
+from dc_dask.baseline import storage
 
 STORED = Path(__file__).parent / "stored"
 
@@ -40,7 +40,7 @@ def saved(tmp_path_factory):
     return path
 
 
-def sealed(document, version=1):
+def sealed(document, version=2):
     line, payload = b"dc-dask baseline %d\n" % version, zlib.compress(document)
     return line + hashlib.sha256(line + payload).hexdigest().encode() + b"\n" + payload
 
@@ -64,9 +64,30 @@ def test_format_1_still_opens_with_the_same_meaning():
     result = check_drift(batch.eval("size = size * 9"), baseline)
     assert check_drift(batch, baseline).passed
     assert result.drifted_columns == ["size"]
-    assert result.signals.statistic.to_dict() == pytest.approx(expected["statistics"], abs=1e-6)
+    # A count's statistic is now a share, and was a likelihood ratio.
+    kernels = result.signals.query("type == 'kernel'").statistic.to_dict()
+    assert kernels == pytest.approx({name: expected["statistics"][name] for name in kernels}, abs=1e-6)
     assert result.signals.allowance.to_dict() == expected["allowances"]
     assert baseline.digest == expected["digest"]
+
+
+def test_format_1_survives_saving_as_format_2(tmp_path):
+    old, batch = Baseline.load(STORED / "format-1.baseline"), every_kind(400, 5000).eval("size = size * 9")
+    old.save(tmp_path / "new.baseline")
+    new = Baseline.load(tmp_path / "new.baseline")
+    assert (new.digest, new.notes) == (old.digest, old.notes)
+    assert check_drift(batch, new) == check_drift(batch, old)
+    pd.testing.assert_frame_equal(new.allowances, old.allowances)
+
+
+@pytest.mark.parametrize("name", ["reference", "window"])
+def test_format_2_still_opens_with_the_same_meaning(name):
+    baseline = Baseline.load(STORED / f"format-2-{name}.baseline")
+    expected = json.loads((STORED / "format-2.json").read_text())[name]
+    batch = every_kind(200, 2000)
+    found = check_drift(batch.eval("size = size * 9"), baseline).signals.statistic
+    assert found[list(expected)].to_dict() == pytest.approx(expected, abs=1e-5)
+    assert check_drift(batch, baseline).passed
 
 
 @settings(max_examples=150)
@@ -88,21 +109,21 @@ def test_a_damaged_file_never_loads(saved, data):
     [
         lambda document: b"[]",
         lambda document: b"[" * 100_000,
-        lambda document: document.replace(b'"row_kernel"', b'"os.system"'),
+        lambda document: document.replace(b'"type":"number"', b'"type":"os.system"'),
         lambda document: document.replace(b'"<f8"', b'"|O"'),
         lambda document: document.replace(b'"|u1",[256]', b'"|u1",[128,2]'),
-        lambda document: document.replace(b'"rows":1500', b'"rows":0'),
+        lambda document: document.replace(b'"batches":[{', b'"batches":[],"was":[{'),
     ],
 )
 def test_wrong_contents_under_a_right_checksum_are_refused(saved, tmp_path, edit):
-    (tmp_path / "odd").write_bytes(sealed(edit(storage.read(saved))))
+    (tmp_path / "odd").write_bytes(sealed(edit(storage.read(saved)[1])))
     with pytest.raises(ValueError, match="damaged"):
         Baseline.load(tmp_path / "odd")
 
 
 def test_newer_missing_and_oversized_files(saved, tmp_path, monkeypatch):
-    (tmp_path / "newer").write_bytes(sealed(b"{}", version=2))
-    with pytest.raises(ValueError, match="version 2, from a newer dc-dask"):
+    (tmp_path / "newer").write_bytes(sealed(b"{}", version=3))
+    with pytest.raises(ValueError, match="version 3, from a newer dc-dask"):
         Baseline.load(tmp_path / "newer")
     with pytest.raises(FileNotFoundError, match="no baseline"):
         Baseline.load(tmp_path / "absent")

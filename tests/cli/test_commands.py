@@ -1,5 +1,4 @@
 import contextlib
-import inspect
 import json
 import os
 import pty
@@ -72,9 +71,6 @@ def test_json_is_the_result_and_nothing_else(command, arguments, settings):
     assert "<svg" in Path("pages/drift.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.xfail(
-    "encoding" not in inspect.signature(dc_dask.check_drift).parameters, reason="the checks take no encoding"
-)
 @pytest.mark.parametrize(
     "arguments",
     [

@@ -24,6 +24,7 @@ from great_expectations.validator.validator import Validator
 import dc_dask
 import dc_expectations as dce
 from dc_expectations import streams
+from tests.checks.test_nested import as_objects, baskets
 from tests.expectations.support import (
     dask_batch,
     drifted,
@@ -292,6 +293,31 @@ def test_sql_codes_keep_their_digits(load, tmp_path, sql_type):
     blocks = streams.sql_stream(batch.data.execution_engine, {"batch_id": loaded(batch)}).blocks(["code"])
     assert [cell and Decimal(str(cell)) for block in blocks for cell in block["code"]] == cells
     assert_matches_its_file(batch, pa.table({"code": pa.array(cells, arrow_type)}), tmp_path)
+
+
+@pytest.mark.parametrize("load", ["sqlite", *SERVICES], indirect=True)
+def test_a_field_of_a_nested_column_is_named(load, request, tmp_path):
+    def batch_of(cells):
+        if request.node.callspec.params["load"] == "spark":
+            return load(as_objects(cells))
+        source, table = (
+            load(orders(1)).datasource,
+            sa.Table(name(), sa.MetaData(), sa.Column("basket", sa.JSON)),
+        )
+        with source.get_engine().begin() as connection:
+            table.create(connection)
+            connection.execute(table.insert(), [{"basket": cell} for cell in cells])
+        asset = source.add_table_asset(table.name, table_name=table.name)
+        return asset.add_batch_definition_whole_table("all").get_batch()
+
+    dc_dask.Baseline.fit(as_objects(baskets(0))).save(tmp_path / "b.baseline")
+    expectation = dce.ExpectTableToMatchBaseline(baseline=tmp_path / "b.baseline")
+    clean, broken = baskets(1), baskets(1, lambda basket: basket.update(currency="XXX"))
+    found = [
+        batch_of(cells).validate(expectation).result["details"]["drifted_columns"]
+        for cells in (clean, broken)
+    ]
+    assert found == [[], ["basket.currency"]]
 
 
 def loaded(batch):

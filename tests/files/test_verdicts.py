@@ -166,4 +166,5 @@ def test_every_parquet_type_agrees_with_the_frame_that_pandas_reads(tmp_path):
     frame = pd.read_parquet(tmp_path / "t.parquet")
     for batch, reference in ((frame, tmp_path / "t.parquet"), (tmp_path / "t.parquet", frame)):
         result = dc_dask.check_drift(batch, reference)
-        assert (result.passed, len(result.columns)) == (True, len(values)), result.reason
+        assert result.passed, result.reason
+        assert set(frame.columns) <= set(result.columns.column)

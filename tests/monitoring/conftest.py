@@ -5,7 +5,7 @@ import sqlalchemy as sa
 
 import dc_dask
 from tests.monitoring.orders import orders
-from tests.services import postgres_url  # noqa: F401
+from tests.services import pooled_url, postgres_url  # noqa: F401
 
 
 @pytest.fixture(scope="session")

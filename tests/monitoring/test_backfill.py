@@ -7,7 +7,7 @@ import pytest
 from dask.callbacks import Callback
 
 import dc_dask
-from dc_dask.monitoring import partitions, summaries
+from dc_dask.monitoring import partitions
 from dc_dask.sources.opening import open_source
 from tests.files.test_remote import s3  # noqa: F401
 from tests.monitoring.orders import dated, in_cents, orders
@@ -102,7 +102,9 @@ def test_unreadable_files_do_not_stop_the_others(monitor, lake):
 def test_only_files_that_were_written_since_are_read_again(monitor, lake, monkeypatch):
     opened = []
     monkeypatch.setattr(partitions, "SETTLING_SECONDS", 0)
-    monkeypatch.setattr(summaries, "open_source", lambda path, **_: opened.append(path) or open_source(path))
+    monkeypatch.setattr(
+        "dc_dask.monitoring.monitor.open_source", lambda path, **_: opened.append(path) or open_source(path)
+    )
     monitor.backfill(f"{lake}/*.parquet")
     opened.clear()
     (lake / "1.parquet").touch()

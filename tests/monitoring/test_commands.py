@@ -6,6 +6,7 @@ import pytest
 
 from dc_dask.cli import main
 from tests.monitoring.orders import dated, in_cents, orders
+from tests.monitoring.shop import date, dearer, past, sales
 
 MONITOR = ("monitor", "lake/*.parquet", "--baseline", "orders.baseline", "--history", "drift.db")
 
@@ -104,3 +105,45 @@ def test_a_backtest_names_the_columns_and_records_nothing(run):
     assert "4 batches: 3 passed, 1 failed" in out
     assert ["weight", "1", "25%"] in [line.split() for line in out.splitlines()]
     assert sorted(os.listdir()) == files
+
+
+def test_a_monitor_that_learns_from_first_run_to_acceptance(run):
+    def load(day, factor=1):
+        dearer(sales(day), factor).to_parquet(f"lake/date={date(day)}.pq")
+
+    watch = ("monitor", "lake/date=*", "--name", "shop")
+    for day in range(21):
+        load(day, 100 if day == 4 else 1)
+    status, out, _ = run(*watch, "--learn", "--private", "sku", "--key", "order")
+    assert (status, out.splitlines()[-1]) == (0, "Learned from 20 batches, and left out 1.")
+    load(21, 3)
+    status, out, _ = run(*watch)
+    assert (status, "price: median" in out, "1 failed, 21 learned" in out) == (1, True, True)
+    assert run("accept", "shop", "2024-03-01")[0] == 2
+    assert run("accept", "shop", date(21), "--lasting", "--note", "new prices")[0] == 0
+    load(22, 3)
+    assert run(*watch)[0] == 0
+    load(23)
+    assert run(*watch)[0] == 1
+
+
+@pytest.mark.parametrize("name", ["lake/3.parquet", "3.parquet"])
+def test_a_partition_is_accepted_by_its_path_or_the_end_of_it(run, name):
+    in_cents(orders(3)).to_parquet("lake/3.parquet")
+    assert run(*MONITOR)[0] == 1
+    status, _, err = run("accept", "default", ".parquet")
+    assert (status, "3 batches" in err) == (2, True)
+    assert run("accept", "default", name)[0] == 0
+    assert run(*MONITOR)[0] == 0
+
+
+def test_a_backtest_without_an_end_learns(run):
+    past(20, lambda batch, day: dearer(batch, 3) if day == 17 else batch).to_parquet("days.parquet")
+    status, out, _ = run("backtest", "days.parquet", "--batch-by", "at")
+    assert (status, "20 batches: 19 passed, 1 failed" in out) == (0, True)
+
+
+def test_show_lists_what_a_baseline_watches(run):
+    assert ["country", "category", "values", "holds", "labels"] in map(
+        str.split, run("show", "orders.baseline")[1].splitlines()
+    )

@@ -8,6 +8,7 @@ import pytest
 
 import dc_dask
 from tests.monitoring.orders import die_before_commit, in_cents, numbered, orders, write
+from tests.monitoring.shop import record_days
 
 
 @pytest.fixture(scope="module")
@@ -75,3 +76,23 @@ def test_threads_can_share_one_monitor(monitor):
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda number: monitor.check(numbered(number), number), [*range(6)] * 3))
     assert sorted(monitor.history(superseded=True)["step"]) == [1, 2, 3, 4, 5, 6]
+
+
+def test_writers_race_to_start_a_monitor_that_learns(history, processes):
+    barrier = processes.Barrier(3)
+    writers = [processes.Process(target=record_days, args=(history, range(24), barrier)) for _ in range(3)]
+    for writer in writers:
+        writer.start()
+    for writer in writers:
+        writer.join()
+    assert [writer.exitcode for writer in writers] == [0] * 3
+    rows = dc_dask.Monitor(history=history).history(superseded=True)
+    assert rows["passed"].tolist() == [day != 20 for day in range(24)]
+
+
+@pytest.mark.services
+def test_a_history_behind_a_pooler_in_transaction_mode(baseline, pooled_url):
+    monitor = dc_dask.Monitor(baseline, pooled_url, name="pooled")
+    for start in (0, 20):  # psycopg prepares a statement that one connection has run five times
+        monitor.backfill({number: numbered(number) for number in range(start, start + 20)})
+    assert monitor.history()["step"].tolist() == list(range(1, 41))

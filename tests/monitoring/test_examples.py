@@ -34,4 +34,4 @@ def test_a_short_life_is_quiet_under_garbage_and_catches_nulls():
 def test_the_speed_benchmark_runs():
     rows = runpy.run_path(ROOT / "benchmarks/speed_monitor.py")["rows"]
     jobs = [row["job"] for row in rows(days=2, rows=1000, long=3, columns=3, repeats=1)]
-    assert len(set(jobs)) == 11
+    assert len(set(jobs)) == 13

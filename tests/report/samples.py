@@ -74,6 +74,9 @@ def drift_result(names=("distance", "carrier", "origin"), **changes):
         "drifted_pairs": [list(names[1:3])],
         "missing_columns": [],
         "extra_columns": [names[-1]],
+        "findings": [
+            {"kind": "values", "columns": [name], "sentence": f"{name} changed"} for name in names[:2]
+        ],
         "notes": [f"A note on {name}." for name in names[:8]],
         "columns": [
             column
@@ -108,7 +111,8 @@ def recorded(batches, names=("distance", "carrier", "origin"), failing=(), ids=N
             ],
         }
         stored = {"id": index, "period": 1, "version": 1, "checked_at": now, "settings": {"alpha": 0.05}}
+        stored |= {"superseded": False, "accepted_at": None}
         batch_id = ids[index] if ids else f"{now + timedelta(index):%Y-%m-%d}"
         checks.append(describe_result(result, index + 1) | stored | {"batch_id": batch_id})
     period = {"period": 1, "baseline": "0f" * 32, "started_at": now, "reference_rows": 50000, "notes": []}
-    return {"name": "flights", "checks": checks, "periods": [period]}
+    return {"name": "flights", "checks": checks, "incidents": [], "periods": [period]}

@@ -25,7 +25,7 @@ class Piece:
     `read(names)` gives those columns of `schema`, in one or more blocks. `size` estimates the bytes
     that all its columns take in memory. A `sequential` piece is too large to hold, and can't be cut.
     `long_columns` may hold integers that a float would round. `has_header` is for column names that are
-    only taken to be such, since they come first.
+    only taken to be such, since they come first. A format that `omits_nulls` may lack a column of them.
     """
 
     file: File
@@ -35,6 +35,7 @@ class Piece:
     sequential: bool = False
     long_columns: frozenset[str] = frozenset()
     has_header: bool = False
+    omits_nulls: bool = False
 
 
 def no_rows(names: list[str]) -> list[Block]:

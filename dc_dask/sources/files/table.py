@@ -17,6 +17,7 @@ import pandas as pd
 import pyarrow as pa
 from dask.task_spec import Task
 
+from dc_dask.execution.forks import freed_by_forks
 from dc_dask.execution.graph import Graph, pack
 from dc_dask.sources import arrow
 from dc_dask.sources.files import parquet
@@ -40,7 +41,8 @@ from dc_dask.sources.names import match_columns
 from dc_dask.sources.source import BAD_LINE, Part, Source, Stream
 
 _OPENING_THREADS = 8
-_CONFIGURING = threading.Lock()  # Dask's settings are global, and overlapping changes would never be undone
+# Dask's settings are global, and overlapping changes would never be undone.
+_CONFIGURING = freed_by_forks(threading.Lock())
 # Opening a file costs about as much as decoding this many bytes.
 _FILE_OVERHEAD_BYTES = 2**18
 
@@ -92,7 +94,11 @@ class _Group:
 
 
 def open_files(
-    sources: Sequence[Location], wanted: Iterable[Hashable], encoding: str | None, pandas_blanks: bool
+    sources: Sequence[Location],
+    wanted: Iterable[Hashable],
+    expected: Sequence[str],
+    encoding: str | None,
+    pandas_blanks: bool,
 ) -> Source:
     pieces = _cut(
         [replace(file, encoding=encoding, pandas_blanks=pandas_blanks) for file in find_files(sources)]
@@ -104,6 +110,9 @@ def open_files(
                 if block.bad_lines is not None:
                     raise next(filter(None, block.bad_lines)).error()
         return PandasSource(pd.DataFrame())
+    present = match_columns(expected, schema.names)
+    if present and all(piece.omits_nulls for piece in pieces):
+        schema = pa.schema([*schema, *((name, pa.null()) for name in expected if name not in present)])
     return FileSource(parts, schema)
 
 
@@ -171,7 +180,7 @@ def _cut(files: list[File]) -> list[Piece]:
     with ThreadPoolExecutor(_OPENING_THREADS) as pool:
         found = [item for items in (pool.map if files[1:] else map)(cut_file, files) for item in items]
     surveyed = iter(_survey_json([item for item in found if not isinstance(item, Piece)]))
-    return [item if isinstance(item, Piece) else next(surveyed) for item in found]
+    return [item if isinstance(item, Piece) else replace(next(surveyed), omits_nulls=True) for item in found]
 
 
 def _cut_file(most: int, file: File) -> Sequence[Piece | Callable[[], Piece]]:

@@ -1,0 +1,76 @@
+"""The shape and the length of text: `AB-1041` has the shape `A-9`."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from dc_dask.cells.numbers import numbers_in
+from dc_dask.cells.spelling import bytes_and_bounds
+from dc_dask.cells.text import Labels, is_null_word
+from dc_dask.stats.jit import jit
+
+# Longer shapes are nearly all distinct, and would say nothing.
+_LONGEST_SHAPE = 12
+_DIGIT, _LOWER, _UPPER = 1, 2, 4
+_CLASSES = np.zeros(256, np.uint8)
+_CLASSES[48:58], _CLASSES[65:91], _CLASSES[97:123], _CLASSES[128:] = _DIGIT, _UPPER, _LOWER, _LOWER
+# A run of letters and digits is one mark, by the classes in it: w has both cases, and x or X digits too.
+_MARKS = np.frombuffer(b"?9axAXwx", np.uint8)
+_OPENING, _CLOSING = ord("<"), ord(">")
+
+
+def shapes_of(labels: Labels) -> Labels:
+    """Null words have no shape. Every other is in angle brackets, so that none is taken for a null word."""
+    texts = labels.texts
+    marks, stops = _shapes(*bytes_and_bounds(texts), _CLASSES, _MARKS)
+    shapes = pa.LargeStringArray.from_buffers(len(texts), pa.py_buffer(stops), pa.py_buffer(marks))
+    return labels.respelled(pc.if_else(is_null_word(texts), None, shapes))
+
+
+def lengths_of(labels: Labels, counted: pa.Array | None = None) -> NDArray[np.float64]:
+    """Of each cell's text, or of the `counted` part of it."""
+    texts = labels.texts if counted is None else counted
+    return labels.spread(
+        np.where(is_null_word(labels.texts), np.nan, numbers_in(pc.utf8_length(texts))), np.nan
+    )
+
+
+def stems_of(texts: pa.Array) -> pa.Array:
+    """Without the digits at their ends."""
+    return pc.ascii_rtrim(texts, "0123456789")
+
+
+def without_digits(texts: pa.Array) -> pa.Array:
+    stems = stems_of(texts)
+    data, bounds = bytes_and_bounds(stems)
+    has_digits = (_CLASSES[data[bounds[0] : bounds[-1]]] == _DIGIT).any()
+    return pc.replace_substring_regex(stems, r"\d+", "") if has_digits else stems
+
+
+@jit
+def _shapes(
+    data: NDArray[np.uint8], bounds: NDArray[np.int64], classes: NDArray[np.uint8], marks: NDArray[np.uint8]
+) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    shapes = np.empty(len(bounds) * (_LONGEST_SHAPE + 3), np.uint8)
+    stops, end = np.zeros(len(bounds), np.int64), 0
+    for index in range(len(bounds) - 1):
+        shapes[end] = _OPENING
+        end, position, run = end + 1, bounds[index], 0
+        while position < bounds[index + 1] and end - stops[index] < _LONGEST_SHAPE:
+            if classes[data[position]]:
+                run |= classes[data[position]]
+            else:
+                if run:
+                    shapes[end] = marks[run]
+                    end, run = end + 1, 0
+                shapes[end] = data[position]
+                end += 1
+            position += 1
+        if run:
+            shapes[end] = marks[run]
+            end += 1
+        shapes[end] = _CLOSING
+        end += 1
+        stops[index + 1] = end
+    return shapes, stops

@@ -1,0 +1,40 @@
+"""Loads that never came."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dc_dask.scanning.batches import MAX_BATCHES
+from dc_dask.scanning.periods import SECONDS, guess_period, label_of, periods_of
+from dc_dask.signals.window import window_size
+
+# A weekday or an hour is expected if it came at least this often, beside the one that came most reliably.
+_EXPECTED_PART = 1 / 2
+
+
+def overdue_ids(came: Sequence[float], watched_from: float | None, period: str | None, now: Any) -> list[str]:
+    """The periods after `watched_from` that have ended by `now`, and in which nothing `came`."""
+    period = period or guess_period(came)
+    if period is None or watched_from is None:
+        return []
+    moment = (pd.Timestamp.now() if now is None else pd.Timestamp(now)).tz_localize(None)
+    arrived = periods_of(np.array(came), period).unique()
+    first, ongoing = periods_of(np.array([watched_from, moment.timestamp()]), period)
+    due = pd.period_range(first + 1, min(ongoing - 1, arrived.max() + MAX_BATCHES), freq=period)
+    due = due[~due.isin(arrived)]
+    known = pd.period_range(arrived.min(), arrived.max(), freq=period)[-2 * window_size(period) :]
+    rates = pd.Series(np.nan, index=range(len(due)))
+    for known_groups, due_groups in zip(_seasons(known, period), _seasons(due, period), strict=True):
+        by_group = pd.Series(known.isin(arrived)).groupby(known_groups).mean()
+        rates = rates.fillna(pd.Series(due_groups).map(by_group / by_group.max()))
+    expected = due[(rates.fillna(1) >= _EXPECTED_PART).to_numpy()]
+    return label_of(expected.asfreq("h", "start").asi8 * SECONDS["h"], period)
+
+
+def _seasons(periods: pd.PeriodIndex, period: str) -> list[Any]:
+    """Ways to group them, finest first."""
+    if period == "h":
+        return [(periods.weekday * 24 + periods.hour).to_numpy(), periods.hour.to_numpy()]
+    return [periods.weekday.to_numpy()] if period == "D" else []

@@ -1,0 +1,101 @@
+"""What a learning monitor measures: fitted on its first batches, and kept up as columns come and change."""
+
+import msgspec
+
+from dc_dask.baseline.fitting import FEWEST_ROWS, window_layout
+from dc_dask.measures.choices import Choices, Watched
+from dc_dask.measures.fields import is_within
+from dc_dask.measures.kinds import NESTED
+from dc_dask.measures.layout import AnyMeasure, Layout
+from dc_dask.monitoring.arrivals import Arrivals
+from dc_dask.signals.window import PastBatch
+from dc_dask.sources.names import Names, listed, match_columns
+from dc_dask.summaries import keys
+from dc_dask.summaries.states import Sum
+from dc_dask.summaries.summarizing import Cell
+
+
+class Setup(msgspec.Struct, frozen=True):
+    """The stored part of a learning monitor. Its choices hold until others are given."""
+
+    layout: Layout | None = None
+    period: str | None = None
+    columns: list[str] | None = None
+    ignore: list[str] = []
+    types: dict[str, str] = {}
+    key: list[str] = []
+    private: list[str] | bool = False
+
+    def choosing(self, given: Choices, period: str | None) -> "Setup":
+        def names(value: Names) -> list[str]:
+            return list(map(str, listed(value)))
+
+        return msgspec.structs.replace(
+            self,
+            period=period or self.period,
+            columns=self.columns if given.columns is None else names(given.columns),
+            ignore=self.ignore if given.ignore is None else names(given.ignore),
+            types=self.types
+            if given.types is None
+            else {str(name): kind for name, kind in given.types.items()},
+            key=self.key if given.key is None else names(given.key),
+            private=self.private
+            if given.private is None
+            else given.private
+            if isinstance(given.private, bool)
+            else names(given.private),
+        )
+
+    def fitted(self, arrivals: Arrivals, latest: PastBatch | None, seed: int) -> "Setup":
+        """With a layout that covers the arrivals' columns. `latest` is the last batch that was good."""
+        earlier = self.layout
+        if earlier is None and not arrivals.columns:
+            return self
+        known = [*earlier.columns, *earlier.ignored] if earlier else []
+        here = match_columns(known, arrivals.columns)
+        new = [str(name) for name in arrivals.columns if name not in here.values()]
+        watched, present = Watched.of(self.choices, [*known, *new]), {*here, *new}
+        if earlier:
+            stale = {
+                each.name
+                for each in earlier.measures
+                if earlier.column_of(each.name) in present and _is_stale(each, earlier, watched, latest)
+            }
+            unwanted = {
+                name
+                for name, field in earlier.fields.items()
+                if watched.ignores(name) or (field.column in watched.kinds and field.column in present)
+            }
+            earlier = earlier.without(stale | unwanted).without_columns(watched.ignored)
+            earlier = msgspec.structs.replace(earlier, key=watched.key, ignored=watched.ignored)
+            if not stale and present.isdisjoint(watched.names.keys() - earlier.by_name.keys()):
+                return msgspec.structs.replace(self, layout=earlier)
+        drawn = arrivals.draw([name for name in watched.names if name in present], seed)
+        if not drawn.table_rows:
+            return self
+        return msgspec.structs.replace(self, layout=window_layout(drawn, watched, seed, earlier))
+
+    @property
+    def choices(self) -> Choices:
+        return Choices(self.columns, self.ignore, self.types, self.key, self.private)
+
+
+def _is_stale(measure: AnyMeasure, layout: Layout, watched: Watched, latest: PastBatch | None) -> bool:
+    """Whether to fit a column again: the user chose anew, or a good batch showed it to be otherwise."""
+    private, kind = (
+        watched.is_private(measure.name, layout.column_of(measure.name)),
+        watched.kind_of(measure.name),
+    )
+    if measure.private != private or kind not in (None, measure.kind):
+        return True
+    cells = latest.profile.states.get(keys.cells(measure.channels[0].key)) if latest else None
+    if latest is None or not isinstance(cells, Sum) or latest.profile.edition < measure.edition:
+        return False
+    filled, invalid = latest.profile.rows - int(cells.values[Cell.NULL]), int(cells.values[Cell.INVALID])
+    if filled < FEWEST_ROWS:
+        return False
+    # Fields are found for a whole column at once.
+    is_renewed = any(is_within(name, measure.name) for cause in latest.renews for name in cause.columns)
+    return measure.provisional or (
+        is_renewed and not kind and (measure.kind == NESTED or 2 * invalid > filled)
+    )

@@ -1,0 +1,1 @@
+"""What is judged: signals, the one judge that runs them, and their findings."""

@@ -1,0 +1,255 @@
+"""The signals of a batch against a reference: counts of events, and kernels on columns, pairs and rows."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dc_dask.measures.channels import IS_NULL, IS_PRESENT, Channel, ChannelKey, Event, Floats
+from dc_dask.measures.layout import Pair
+from dc_dask.signals import reference_changes as changes
+from dc_dask.signals.findings import Change, Finding, Kind
+from dc_dask.signals.judge import Family, Outcome, Signal, Terms
+from dc_dask.signals.kernels import (
+    NULL_CELLS,
+    NULL_LEVELS,
+    WHOLE_ROW,
+    MmdSignal,
+    Sizes,
+    embed_pair,
+    filled,
+    typical_cell,
+)
+from dc_dask.signals.partial_days import natural_variation
+from dc_dask.signals.reference import Comparison
+from dc_dask.stats import fisher
+from dc_dask.stats.laws import Law, in_canonical_order, mmd_law
+from dc_dask.stats.tallies import INVALID, NULL, rows_with
+from dc_dask.summaries import keys
+
+Events = NDArray[np.int64]
+
+_NULL_EVENTS = np.array([IS_NULL, IS_PRESENT], np.int64)
+
+
+@dataclass(frozen=True)
+class Counted:
+    """Declares a count signal. It runs on each channel that has `events` for it, and fires if one rises."""
+
+    name: str
+    kind: Kind
+    events: Callable[[Comparison, Channel], Events | None]
+    change: Callable[[Comparison, ChannelKey, Event], Change]
+    sees_foreign_rows: bool = False
+
+
+def _null_events(comparison: Comparison, channel: Channel) -> Events | None:
+    is_first = channel is comparison.layout.by_name[channel.key.column].channels[0]
+    return _NULL_EVENTS if is_first else None
+
+
+def _fitted(name: str) -> Callable[[Comparison, Channel], Events | None]:
+    return lambda comparison, channel: channel.event_lines.get(name)
+
+
+COUNTED = [
+    Counted("nulls", "nulls", _null_events, changes.null_change),
+    Counted("range", "range", _fitted("range"), changes.range_change, sees_foreign_rows=True),
+    Counted("unseen", "labels", _fitted("unseen"), changes.unseen_change, sees_foreign_rows=True),
+    Counted("values", "values", _fitted("values"), changes.values_change),
+]
+
+
+def reference_signals(comparison: Comparison) -> list[Signal]:
+    return [
+        *(
+            signal
+            for channel in comparison.layout.channels.values()
+            for signal in _counts(comparison, channel)
+        ),
+        *(_lone_nulls(comparison, link) for link in comparison.layout.null_links),
+        *_kernels(comparison),
+    ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CountSignal(Signal):
+    """Fisher's test on some events, which hold for `hits` rows of the batch and `usual` tested ones."""
+
+    hits: Floats
+    usual: Floats
+    sizes: Sizes
+    finding: Callable[[int], Finding]
+    allowance: float
+    caution: float | None
+    sees_foreign_rows: bool = False
+
+    type: ClassVar[str] = "count"
+
+    def run(self, terms: Terms) -> Outcome:
+        share, rows = terms.settings.share_for(self.columns), terms.settings.rows
+        n, m = float(self.sizes.batch), float(self.sizes.tested)
+        bad = self.sizes.bad_rows(share + self.allowance, rows)
+        level = self.log_level(terms.level)
+        event, found = fisher.strongest_rise(self.hits, n, self.usual, m, *bad)
+        threshold, detectable = fisher.firing_rate(n, self.usual[event], m, *bad, level), None
+        if self.sees_foreign_rows:  # they fall in the last event: far above, invalid or unseen
+            is_alike = self.usual[-1] == self.usual[event]
+            rate = threshold if is_alike else fisher.firing_rate(n, self.usual[-1], m, *bad, level)
+            usual = self.usual[-1] / m
+            detectable = (rate - usual) / max(1 - usual, 1e-12)
+        # On the scale of the level, so that the p-value reaches it exactly when the tail does.
+        pvalue = len(self.hits) * math.exp(found * math.log(terms.level / len(self.hits)) / level)
+        return Outcome(
+            statistic=float(self.hits[event] / n),
+            threshold=threshold,
+            pvalue=pvalue,
+            changed_share=fisher.risen_share(self.hits, n, self.usual, m, float(self.sizes.reference), level),
+            tolerance=self.sizes.tolerance(share, rows),
+            finding=partial(self.finding, event),
+            allowance=self.allowance,
+            detectable=detectable,
+        )
+
+    def log_level(self, level: float) -> float:
+        plain = math.log(level / len(self.hits))
+        if self.caution is None:
+            return plain
+        # Format 1 asked for a log likelihood ratio of `caution` times this. A normal tail has it here.
+        return self.caution * plain - math.log(-4 * math.pi * self.caution * plain) / 2
+
+
+def _counts(comparison: Comparison, channel: Channel) -> Iterator[CountSignal]:
+    batch, tested = comparison.batch.levels(channel.key), comparison.tested.levels(channel.key)
+    natural = natural_variation(comparison, channel.key)
+    for counted in COUNTED:
+        if natural < 1 and (events := counted.events(comparison, channel)) is not None and len(events):
+            name = f"{channel.key}: {counted.name}"
+            yield CountSignal(
+                name=name,
+                columns=comparison.layout.names_behind(channel.key),
+                family=Family.COUNTS,
+                hits=rows_with(batch, events),
+                usual=rows_with(tested, events),
+                sizes=comparison.sizes,
+                finding=partial(_count_finding, comparison, counted, channel.key, events),
+                allowance=comparison.reference.allowances.get(name, natural),
+                caution=comparison.reference.caution.get(counted.name),
+                sees_foreign_rows=counted.sees_foreign_rows,
+            )
+
+
+def _count_finding(
+    comparison: Comparison, counted: Counted, key: ChannelKey, events: Events, event: int
+) -> Finding:
+    change = counted.change(comparison, key, Event(*events[event].tolist()))
+    return Finding.of_channel(comparison.layout, key, counted.kind, f"{key}: {counted.name}", change)
+
+
+def _lone_nulls(comparison: Comparison, link: Pair) -> CountSignal:
+    name = f"{link.first}: nulls where {link.second.column} has a value"
+    hits, usual = (side.table(link)[NULL, INVALID:].sum() for side in (comparison.batch, comparison.tested))
+
+    def finding(event: int) -> Finding:
+        """Lone nulls are their column's fault if it has more nulls; if they only moved, the pair's."""
+        change = changes.null_change(comparison, link.first, IS_NULL)
+        if (
+            change.after - change.before
+            >= (hits / comparison.sizes.batch - usual / comparison.sizes.tested) / 2
+        ):
+            return Finding.of_channel(comparison.layout, link.first, "nulls", name, change)
+        return replace(Finding.of_pair(link, name), subject=None)
+
+    return CountSignal(
+        name=name,
+        columns=(link.first.column,),
+        family=Family.COUNTS,
+        hits=np.array([hits]),
+        usual=np.array([usual]),
+        sizes=comparison.sizes,
+        finding=finding,
+        allowance=comparison.reference.allowances.get(name, 0.0),
+        caution=comparison.reference.caution.get("nulls"),
+    )
+
+
+def _kernels(comparison: Comparison) -> Iterator[MmdSignal]:
+    layout, batch, tested = comparison.layout, comparison.batch, comparison.tested
+    allowances = comparison.reference.allowances
+
+    def signal(
+        name: str,
+        members: list[ChannelKey],
+        family: Family,
+        moved: Floats,
+        finding: Callable[[], Finding],
+        law: Callable[[], Law | None],
+    ) -> MmdSignal:
+        return MmdSignal(
+            name=name,
+            columns=tuple(dict.fromkeys(key.column for key in members)),
+            family=family,
+            statistic=float(np.linalg.norm(moved)),
+            sizes=comparison.sizes,
+            finding=finding,
+            allowance=allowances.get(name, 0.0),
+            law=None if allowances else law,  # allowances were learned under the ceiling
+        )
+
+    for key, channel in layout.channels.items():
+        if channel.has_kernel and not natural_variation(comparison, key):
+            typical = typical_cell(comparison.aside.levels(key), NULL_LEVELS)
+            moved = filled(
+                batch.levels(key) / batch.rows - tested.levels(key) / tested.rows, typical, NULL_LEVELS
+            )
+            name = f"{key}: distribution"
+            finding = partial(_kernel_finding, comparison, key, name)
+            law = partial(_column_law, comparison, channel, typical)
+            yield signal(name, [key], Family.COLUMN_KERNELS, channel.embed(moved), finding, law)
+    for pair in layout.pairs:
+        typical = typical_cell(comparison.aside.table(pair).ravel(), NULL_CELLS)
+        moved = (batch.table(pair) / batch.rows - tested.table(pair) / tested.rows).ravel()
+        moved = embed_pair(
+            layout.channels[pair.first], layout.channels[pair.second], filled(moved, typical, NULL_CELLS)
+        )
+        finding, law = (
+            partial(Finding.of_pair, pair, str(pair)),
+            partial(_pair_law, comparison, pair, typical),
+        )
+        yield signal(str(pair), list(pair), Family.PAIR_KERNELS, moved, finding, law)
+    for block in layout.blocks:
+        now, before = (side.states[keys.MOMENTS].values / side.rows for side in (batch, tested))
+        moved = (now - before) @ block.whitening
+        finding, law = partial(Finding.of_rows, WHOLE_ROW), partial(_row_law, comparison)
+        yield signal(WHOLE_ROW, block.members, Family.ROW_KERNEL, moved, finding, law)
+
+
+def _kernel_finding(comparison: Comparison, key: ChannelKey, name: str) -> Finding:
+    return Finding.of_channel(comparison.layout, key, "values", name, changes.values_change(comparison, key))
+
+
+def _column_law(comparison: Comparison, channel: Channel, typical: Floats) -> Law | None:
+    features = channel.features()
+    features[NULL] = typical @ features
+    return mmd_law(comparison.tested.levels(channel.key), comparison.batch.levels(channel.key), features)
+
+
+def _pair_law(comparison: Comparison, pair: Pair, typical: Floats) -> Law | None:
+    first, second = (comparison.layout.channels[key].group_features() for key in pair)
+    features = np.kron(first, second).astype(np.float64, copy=False)
+    features[NULL_CELLS] = typical @ features
+    return mmd_law(comparison.tested.table(pair).ravel(), comparison.batch.table(pair).ravel(), features)
+
+
+def _row_law(comparison: Comparison) -> Law | None:
+    kept = [side.states.get(keys.KEPT_ROWS) for side in (comparison.tested, comparison.batch)]
+    if not all(rows and rows.groups is not None for rows in kept):
+        return None
+    (block,) = comparison.layout.blocks
+    groups = np.hstack([rows.groups for rows in kept if rows])[comparison.layout.lines(block.members)]
+    in_batch = (np.arange(groups.shape[1]) < comparison.batch.rows).astype(np.int64)
+    return mmd_law(1 - in_batch, in_batch, block.features(in_canonical_order(groups)))

@@ -1,0 +1,186 @@
+"""The one judge. It divides alpha among a check's signals, runs each, and picks the findings to report."""
+
+import bisect
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import ClassVar
+
+from dc_dask.measures.fields import path_of
+from dc_dask.signals.findings import Finding
+from dc_dask.signals.settings import Settings
+from dc_dask.stats.decision import SMALLEST_PVALUE
+
+
+class Family(Enum):
+    COUNTS = auto()
+    FAULTS = auto()
+    MIXES = auto()
+    LINKS = auto()
+    COLUMN_KERNELS = auto()
+    PAIR_KERNELS = auto()
+    ROW_KERNEL = auto()
+
+
+# The families that a check has divide alpha in these proportions, and each evenly among its signals.
+# A window's few signals for faults that strike few rows get more, since its others rest mostly on bands.
+_WEIGHTS = {
+    Family.COUNTS: 10,
+    Family.FAULTS: 30,
+    Family.MIXES: 7,
+    Family.LINKS: 20,
+    Family.COLUMN_KERNELS: 5,
+    Family.PAIR_KERNELS: 4,
+    Family.ROW_KERNEL: 1,
+}
+# A column's finding is that of the first signal declared which accounts for this much of its largest change.
+_TELLING_PART = 0.4
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What one signal is judged under. `found` has the columns of each signal that has fired so far."""
+
+    level: float
+    settings: Settings
+    seed: list[int]
+    found: set[frozenset[str]]
+
+    def settled(self, signal: "Signal") -> bool:
+        """Whether some of its columns are named already, so that permutations would add nothing but cost."""
+        return any(columns.issubset(signal.columns) for columns in self.found)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`detectable` is the share of foreign rows that would fire the signal, if it looks for such."""
+
+    statistic: float
+    threshold: float
+    pvalue: float
+    changed_share: float
+    tolerance: float
+    finding: Callable[[], Finding]
+    allowance: float = 0.0
+    detectable: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Signal:
+    """One robust test, ready to run. Its `name` is the same in every check and release."""
+
+    name: str
+    columns: tuple[str, ...]
+    family: Family
+    is_telling: bool = False
+    """Whether it explains a column's fault well, however few rows it can prove changed."""
+
+    type: ClassVar[str]
+
+    def run(self, terms: Terms) -> Outcome:
+        raise NotImplementedError
+
+    def log_level(self, level: float) -> float:
+        """What the logarithm of one of its tails must reach, if it gets this part of alpha."""
+        return math.log(level)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`pvalue` is adjusted for the number of signals."""
+
+    signal: Signal
+    outcome: Outcome
+    level: float
+    pvalue: float
+    fired: bool
+
+    @property
+    def excess(self) -> float:
+        return self.outcome.changed_share - self.outcome.tolerance - self.outcome.allowance
+
+
+def judge(signals: Sequence[Signal], settings: Settings) -> list[Verdict]:
+    """The levels add up to alpha, so that bounds the chance that any signal fires falsely."""
+    sizes = Counter(signal.family for signal in signals)
+    total = sum(_WEIGHTS[family] for family in sizes)
+    verdicts, found = [], set[frozenset[str]]()
+    for position, signal in enumerate(signals):
+        part = _WEIGHTS[signal.family] / total / sizes[signal.family]
+        outcome = signal.run(Terms(settings.alpha * part, settings, [settings.seed, position], found))
+        pvalue = min(1.0, max(float(outcome.pvalue), SMALLEST_PVALUE) / part)
+        verdicts.append(Verdict(signal, outcome, settings.alpha * part, pvalue, pvalue <= settings.alpha))
+        if verdicts[-1].fired:
+            found.add(frozenset(signal.columns))
+    return verdicts
+
+
+def findings_of(verdicts: Sequence[Verdict]) -> list[tuple[Finding, Verdict]]:
+    """Worst first, and without those that only follow from another."""
+    by_subject: dict[tuple[object, ...], list[tuple[Finding, Verdict]]] = {}
+    for verdict in verdicts:
+        if verdict.fired:
+            finding = verdict.outcome.finding()
+            apart = finding.kind if finding.kind in ("nulls", "duplicates") or not finding.columns else None
+            by_subject.setdefault((frozenset(finding.columns), apart), []).append((finding, verdict))
+    chosen = []
+    for found in by_subject.values():
+        largest = max(verdict.outcome.changed_share for _, verdict in found)
+        chosen.append(
+            next(
+                each
+                for each in found
+                if each[1].signal.is_telling or each[1].outcome.changed_share >= _TELLING_PART * largest
+            )
+        )
+    # Only findings on the same column, or on none, can explain one another.
+    related: dict[str, list[Finding]] = {}
+    for finding, _ in chosen:
+        for name in finding.columns or ("",):
+            related.setdefault(_head(name), []).append(finding)
+    chosen = [
+        (finding, verdict)
+        for finding, verdict in chosen
+        if not any(
+            _follows(finding, other)
+            for name in (*finding.columns, "")
+            for other in related.get(_head(name), ())
+        )
+    ]
+    specific = [each for each in chosen if each[1].signal.family != Family.ROW_KERNEL]
+    return sorted(specific or chosen, key=lambda each: (_breadth(each[0]), -each[1].excess))
+
+
+def _head(name: str) -> str:
+    return path_of(name).partition(".")[0]
+
+
+def _follows(finding: Finding, other: Finding) -> bool:
+    if other.kind == "relationship" or other is finding:
+        return False
+    if finding.kind == "relationship":
+        return not set(finding.columns).isdisjoint(other.columns)
+    if finding.kind == "duplicates":  # of an identifier, since whole rows repeat
+        return other.kind == "duplicates" and not other.columns
+    if not (finding.columns and other.columns) or other.kind == "duplicates":
+        return False
+    name, others = finding.columns[0], other.columns[0]
+    if name != others and name.replace("[max]", "[min]") == others:  # the two ends of a list
+        return (finding.kind == "nulls") == (other.kind == "nulls")
+    is_inside = name.startswith((f"{others}.", f"{others}["))
+    return finding.kind == other.kind == "nulls" and is_inside
+
+
+def _breadth(finding: Finding) -> int:
+    """A fault of the whole batch may explain those of its columns, and so comes first."""
+    order = {"stale": 0, "duplicates": 1, "volume": 2, "relationship": 4}
+    return order.get(finding.kind, 3)
+
+
+def rows_needed(suffices: Callable[[float], bool]) -> int | None:
+    """The fewest rows that suffice, if any number does."""
+    sizes = range(1, 10**12)
+    index = bisect.bisect_left(sizes, True, key=lambda rows: suffices(float(rows)))
+    return sizes[index] if index < len(sizes) else None

@@ -1,0 +1,168 @@
+"""Robust tests on counts: Fisher's exact tail, once the tolerated rows are moved the least favourable way.
+
+The tail is monotone in each cell of the table. So a table that is worse in every cell than any which the
+tolerated rows could explain has a p-value at least that of the clean rows. P-values here are logarithms.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dc_dask.stats.jit import jit
+
+Floats = NDArray[np.float64]
+
+# The terms of a tail that are left after these many are bounded by a geometric series.
+_MOST_TERMS = 64
+_NEGLIGIBLE = 1e-4
+# The tolerated rows are split between two samples in this many steps, and among a link's cells in fewer.
+_SAMPLE_SPLITS = 256
+_LINK_SPLITS = 8
+# A search for a share or a count stops once it is known this closely.
+_PRECISION = 1e-3
+_RATE_PRECISION = 1e-2
+
+
+@jit
+def log_tail(a: float, b: float, c: float, d: float) -> float:
+    """For the table [[a, b], [c, d]]: the chance of a diagonal this heavy. 1 if it is the lighter one."""
+    if a <= 0 or d <= 0 or a * d <= b * c:
+        return 0.0
+    margins = (
+        math.lgamma(a + b + 1) + math.lgamma(c + d + 1) + math.lgamma(a + c + 1) + math.lgamma(b + d + 1)
+    )
+    cells = math.lgamma(a + 1) + math.lgamma(b + 1) + math.lgamma(c + 1) + math.lgamma(d + 1)
+    total, term, ratio = 1.0, 1.0, b * c / ((a + 1) * (d + 1))
+    for step in range(1, _MOST_TERMS):
+        if term * ratio <= _NEGLIGIBLE * total:
+            break
+        term *= ratio
+        total += term
+        ratio = max(b - step, 0.0) * max(c - step, 0.0) / ((a + step + 1) * (d + step + 1))
+    total += term * ratio / (1 - ratio)
+    return min(0.0, margins - cells - math.lgamma(a + b + c + d + 1) + math.log(total))
+
+
+@jit
+def _moved_tail(hits: float, n: float, usual: float, m: float, taken: float, added: float) -> float:
+    hits, usual = hits - np.floor(taken + 1e-9), min(m, usual + np.floor(added + 1e-9))
+    return log_tail(hits, n - hits, usual, m - usual)
+
+
+@jit
+def rise_tail(
+    hits: float, n: float, usual: float, m: float, bad_n: float, bad_m: float, level: float = np.nan
+) -> float:
+    """Whether an event is commoner in n batch rows (`hits`) than in m reference rows (`usual`).
+
+    Up to `bad_n` rows of the batch may be bad, or `bad_m` of the reference, or any mix of the two. Given a
+    `level`, the search stops as soon as it knows on which side of that the p-value lies.
+    """
+    worst = max(_moved_tail(hits, n, usual, m, bad_n, 0.0), _moved_tail(hits, n, usual, m, 0.0, bad_m))
+    # One table covers all the mixes in a stretch. Only stretches that may hold a worse mix are halved.
+    start, width = 0, _SAMPLE_SPLITS
+    while start < _SAMPLE_SPLITS and worst < 0 and not worst > level:
+        taken, added = bad_n * (start + width) / _SAMPLE_SPLITS, bad_m * (1 - start / _SAMPLE_SPLITS)
+        bound = _moved_tail(hits, n, usual, m, taken, added)
+        if bound > worst and not bound <= level and width > 1:
+            width //= 2
+            continue
+        worst = max(worst, bound)
+        start += width
+        width = start & -start
+    return worst
+
+
+@jit
+def strongest_rise(
+    hits: Floats, n: float, usual: Floats, m: float, bad_n: float, bad_m: float
+) -> tuple[int, float]:
+    """Among several events, the one with the smallest p-value or else the largest rise; and that p-value."""
+    order = np.argsort(usual / m - hits / n, kind="mergesort")
+    strongest, smallest = order[0], 0.0
+    for event in order:
+        if (
+            rise_tail(hits[event], n, usual[event], m, bad_n, bad_m, smallest - _PRECISION)
+            < smallest - _PRECISION
+        ):
+            found = rise_tail(hits[event], n, usual[event], m, bad_n, bad_m)
+            if found < smallest:
+                strongest, smallest = event, found
+    return strongest, smallest
+
+
+@jit
+def risen_share(hits: Floats, n: float, usual: Floats, m: float, whole_m: float, level: float) -> float:
+    """The largest tolerance at which some event still reaches `level`. The reference has `whole_m` rows."""
+    low = 0.0
+    for event in range(len(hits)):
+        high = hits[event] / n - usual[event] / m
+        if high <= low or rise_tail(hits[event], n, usual[event], m, low * n, low * whole_m, level) > level:
+            continue
+        while high - low > _PRECISION * high + 1e-12:
+            middle = (low + high) / 2
+            if rise_tail(hits[event], n, usual[event], m, middle * n, middle * whole_m, level) <= level:
+                low = middle
+            else:
+                high = middle
+    return low
+
+
+@jit
+def firing_rate(n: float, usual: float, m: float, bad_n: float, bad_m: float, level: float) -> float:
+    """The share of the batch's rows from which an event reaches `level`; infinity if even all would not."""
+    expected = np.floor(usual / m * n)
+    # The search starts from a normal tail's answer.
+    spread = math.sqrt(-2 * level * (expected * (1 - usual / m) + 1) * (1 + n / m))
+    low, high = expected, min(n, np.ceil(expected + max(bad_n, bad_m * n / m) + spread))
+    while rise_tail(high, n, usual, m, bad_n, bad_m, level) > level:
+        if high == n:
+            return np.inf
+        low, high = high, min(n, 2 * high - expected + 1)
+    while high - low > max(1.0, _RATE_PRECISION * (high - expected)):
+        middle = np.floor((low + high) / 2)
+        if rise_tail(middle, n, usual, m, bad_n, bad_m, level) <= level:
+            high = middle
+        else:
+            low = middle
+    return high / n
+
+
+@jit
+def link_tail(table: Floats, bad: float, level: float = 0.0) -> float:
+    """Whether two events go together, from their table (a, b, c, d), if any `bad` rows may be bad.
+
+    The worst case takes rows from a and d and puts them in b and c. Each split of them is covered by a table
+    on a grid that is worse in all four cells. The search stops once the p-value is above `level`.
+    """
+    worst, step = -np.inf, np.floor(bad + 1e-9) / _LINK_SPLITS
+    for taken in range(1, _LINK_SPLITS + 1):
+        a, d = table[0] - np.floor(taken * step), table[3] - np.floor((_LINK_SPLITS + 1 - taken) * step)
+        for put in range(1, _LINK_SPLITS + 1):
+            b, c = table[1] + np.floor(put * step), table[2] + np.floor((_LINK_SPLITS + 1 - put) * step)
+            worst = max(worst, log_tail(a, b, c, d))
+            if worst > level or worst == 0:
+                return worst
+    return worst
+
+
+@jit
+def strongest_link(tables: Floats, bad: float, level: float) -> tuple[int, float, float]:
+    """The strongest of the tables, its p-value, and the most bad rows with which any reaches `level`."""
+    plain = np.array([log_tail(table[0], table[1], table[2], table[3]) for table in tables])
+    order = np.argsort(plain, kind="mergesort")
+    strongest, smallest, low = order[0], 0.0, 0.0
+    for index in order:
+        found = link_tail(tables[index], bad, smallest) if plain[index] < smallest else 0.0
+        if found < smallest:
+            strongest, smallest = index, found
+        if plain[index] <= level and link_tail(tables[index], low + 1, level) <= level:
+            high = tables[index].sum()
+            while high - low > max(1.0, _PRECISION * high):
+                middle = np.floor((low + high) / 2)
+                if link_tail(tables[index], middle, level) <= level:
+                    low = middle
+                else:
+                    high = middle
+    return strongest, smallest, low

@@ -1,0 +1,37 @@
+"""Records as JSON, in which an array is [type, shape, base64 of its little-endian bytes].
+
+Decoding builds only the record that is asked for and arrays of numbers, so a file can't run code.
+"""
+
+from binascii import a2b_base64
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+T = TypeVar("T")
+
+
+def encode(record: Any) -> bytes:
+    return msgspec.json.encode(record, enc_hook=_plain)
+
+
+def decode(document: bytes, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(document, type=kind, dec_hook=lambda _, parts: to_array(*parts))
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(str(error)) from error
+
+
+def to_array(kind: str, shape: list[int], data: str) -> NDArray[Any]:
+    if np.dtype(kind).kind not in "iuf":
+        raise ValueError("an array does not hold numbers")
+    return np.frombuffer(bytearray(a2b_base64(data)), kind).reshape(shape)
+
+
+def _plain(array: NDArray[Any] | np.generic) -> Any:
+    if isinstance(array, np.generic):
+        return array.item()
+    little = array.astype(array.dtype.newbyteorder("<"), copy=False)
+    return [little.dtype.str, array.shape, little.tobytes()]

@@ -1,0 +1,130 @@
+"""A profile is the small remnant of a batch's summary that a window keeps. It holds no rows."""
+
+import math
+
+import numpy as np
+from msgspec import Struct
+
+from dc_dask.measures.channels import Floats, LabelChannel
+from dc_dask.measures.layout import Layout
+from dc_dask.stats import signs
+from dc_dask.summaries import keys
+from dc_dask.summaries.rows import SAMPLED_ROWS
+from dc_dask.summaries.states import FEWEST_ROWS_TO_SHOW, Counts, Distinct, Histogram, Sum
+from dc_dask.summaries.summary import Summary
+
+_TAIL = np.r_[np.arange(1, 13) / 2, 7, 8, 9] / 100
+RANKS = np.r_[_TAIL, np.arange(4, 37) / 40, 1 - _TAIL[::-1]]
+MEDIAN = len(RANKS) // 2
+KEPT_LABELS = 256
+KEPT_NUMBERS = 96
+# Quantiles are rounded outwards to this part of their spread, so that a long number is not stored whole.
+_PRECISION, _PRIVATE_PRECISION = 1e-3, 1e-1
+_SURE = 3  # standard errors
+
+
+def rank_of(share: float) -> int:
+    return int(np.abs(RANKS - share).argmin())
+
+
+class Quantiles(Struct, frozen=True, tag="quantiles"):
+    """At each of `RANKS`, the number lies between its low and its high."""
+
+    lows: Floats
+    highs: Floats
+
+    @classmethod
+    def of(cls, histogram: Histogram, private: bool) -> "Quantiles":
+        bins = histogram.bins_at(RANKS)
+        lows, highs = histogram.lows[bins].clip(-1e300, 1e300), histogram.highs[bins].clip(-1e300, 1e300)
+        inner = highs[-len(_TAIL) - 1] - lows[len(_TAIL)] or highs[-1] - lows[0]
+        if not (inner or private):  # all rows share one value
+            return cls(lows, highs)
+        size = inner or abs(lows[0]) if private else np.minimum(inner, np.abs(lows))
+        step = 10 ** np.floor(np.log10(size * (_PRIVATE_PRECISION if private else _PRECISION) + 1e-200))
+        with np.errstate(over="ignore"):
+            low_steps, high_steps = np.floor((lows / step).round(6)), np.ceil((highs / step).round(6))
+        return cls(
+            np.where(np.isinf(low_steps), lows, low_steps * step),
+            np.where(np.isinf(high_steps), highs, high_steps * step),
+        )
+
+
+class Profile(Struct, frozen=True):
+    """States by their keys. Those that rest on a layout's cuts are of its `edition`."""
+
+    rows: int
+    edition: int
+    states: dict[str, Sum | Counts | Quantiles | Distinct]
+
+    @classmethod
+    def of(cls, summary: Summary, layout: Layout) -> "Profile":
+        found = summary.states
+        states: dict[str, Sum | Counts | Quantiles | Distinct] = {}
+        for identity in layout.identities:
+            if (sample := found.get(keys.sample(identity))) and sample.total:
+                states[keys.repeats(identity)] = Sum(_repeats(sample))
+                twins = np.count_nonzero(sample.counts > 1), len(sample.hashes), sample.coverage
+                states[keys.twins(identity)] = Sum(np.array(twins))
+        if keys.sample(()) not in found:
+            return cls(summary.rows, layout.edition, states)
+        states |= {key: state.compact() for key, state in summary.sums().items()}
+        states |= _link_signs(found[keys.sample(())], summary.rows, layout)
+        states[keys.CONTENTS] = found[keys.CONTENTS]
+        for key, channel in layout.channels.items():
+            if not channel.has_kernel:
+                states.pop(keys.levels(key), None)
+            if counts := found.get(keys.counts(key)):
+                is_label, private = isinstance(channel, LabelChannel), layout.by_name[key.column].private
+                kept = KEPT_LABELS if is_label else _kept_numbers(counts, private)
+                states[keys.counts(key)] = counts.shown(summary.rows, kept)
+            if (histogram := found.get(keys.histogram(key))) and len(histogram.counts):
+                states[keys.quantiles(key)] = Quantiles.of(histogram, layout.by_name[key.column].private)
+        return cls(summary.rows, layout.edition, states)
+
+
+def _kept_numbers(counts: Counts, private: bool) -> int:
+    """A number can be worked out from its hash, so none is kept that is alone, or rare and private."""
+    fewest = FEWEST_ROWS_TO_SHOW if private else 2
+    return min(KEPT_NUMBERS, int(np.count_nonzero(counts.counts >= fewest)))
+
+
+def _repeats(sample: Distinct) -> Floats:
+    """The rows that repeat another, out of how many, and the share of all rows that those are."""
+    rows = sample.total
+    share = 1 - len(sample.hashes) / sample.counts.sum()
+    if sample.coverage == 1:
+        return np.array([share * rows, rows, 1])
+    # A row that is repeated very often can mislead the sample, but not its estimate of the distinct rows.
+    distinct = len(sample.hashes) / sample.coverage / rows
+    error = _SURE / math.sqrt(len(sample.hashes))
+    share = np.clip(share, 1 - distinct * (1 + error), max(0.0, 1 - distinct * (1 - error)))
+    return np.array([share * len(sample.hashes), len(sample.hashes), len(sample.hashes) / rows])
+
+
+def _link_signs(sample: Distinct, rows: int, layout: Layout) -> dict[str, Sum]:
+    """For each link its hits, its trials, and the trials that a tolerance of all rows could turn."""
+    sampled = int(sample.counts.sum())
+    size = min(sampled, SAMPLED_ROWS)
+    spread = (np.arange(size) + 0.5) * sampled / size
+    chosen = np.random.default_rng(0).permutation(sample.counts.cumsum().searchsorted(spread))
+    ranks = np.array([signs.ranks_of(line[chosen]) for line in sample.cells], np.float32).reshape(-1, size)
+    # Copies of a row are sampled together, so in a part of the table they count for less.
+    worth = (
+        1.0 if sample.coverage == 1 else min(1.0, sampled**2 / np.square(sample.counts * 1.0).sum() / size)
+    )
+    exposed = size * rows * sample.coverage / sampled
+    steps = signs.order_signs(ranks)
+    states = {}
+    for link in layout.links:
+        first, second = ([layout.linked[key]] for key in link.pair)
+        if link.test == "order":
+            hits, trials = signs.in_order(steps[first], steps[second])
+        else:
+            leads, follows = (isinstance(layout.channels[key], LabelChannel) for key in link.pair)
+            hits, further, tied = signs.among_neighbours(
+                ranks[first[0]], leads, ranks[second], np.array([follows])
+            )
+            trials = hits + further + tied
+        states[keys.signs(link)] = Sum(worth * np.array([hits.item(), trials.item(), exposed]))
+    return states

@@ -1,0 +1,193 @@
+"""How a block of rows becomes a summary."""
+
+import operator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import lru_cache, reduce
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from dc_dask.cells.nested import Nest
+from dc_dask.measures.channels import Codes, Floats, LabelCells, NumberChannel
+from dc_dask.measures.layout import Layout
+from dc_dask.measures.measure import Hashes, Measure
+from dc_dask.scanning.scans import Scan
+from dc_dask.sources.names import match_columns
+from dc_dask.sources.source import BAD_LINE
+from dc_dask.stats.tallies import FIRST_VALUE, INVALID, LEVELS, NULL, column_sums, count_pairs, scramble
+from dc_dask.summaries import keys
+from dc_dask.summaries.rows import RowSampler
+from dc_dask.summaries.states import (
+    NAMED_BAD_LINES,
+    BadLines,
+    Counts,
+    Histogram,
+    KeptRows,
+    Sum,
+    runs_of,
+)
+from dc_dask.summaries.summary import Heading, Summary
+
+LONGEST_LABEL = 80
+_ROWS_IN_CACHE = 1024
+# A float32 or a sum of cents is whole if it is this close, relative to its size.
+_WHOLE_SLACK = 1e-9
+
+
+class Cell(IntEnum):
+    """What the state under `keys.cells` counts. Stored profiles have these places, so only add at the end."""
+
+    NULL = 0
+    INVALID = 1
+    ZERO = 2
+    NEGATIVE = 3
+    FRACTION = 4
+
+
+@dataclass(frozen=True)
+class Summarizer:
+    """`names` has the table's own name for each of the layout's columns."""
+
+    layout: Layout
+    names: Mapping[str, Hashable]
+    keep_rows: bool = False
+    fingerprint: bool = False
+    heading: Heading = field(default_factory=Heading)
+
+    @classmethod
+    def of_table(
+        cls, layout: Layout, columns: Iterable[Hashable], *, baseline: str = "", **options: bool
+    ) -> Self:
+        """For a table with these columns, which may be fewer or more than the layout's."""
+        available = list(columns)
+        names = match_columns(layout.columns, available)
+        known = {*names.values(), *match_columns(layout.ignored, available).values()}
+        missing = tuple(name for name in layout.columns if name not in names)
+        heading = Heading(baseline, missing, tuple(str(name) for name in available if name not in known))
+        return cls(layout.without_columns(missing) if missing else layout, names, heading=heading, **options)
+
+    def scan(self) -> Scan[Summary]:
+        return Scan(list(self.names.values()), self.summarize, operator.add)
+
+    def summarize(self, block: pd.DataFrame) -> Summary:
+        if not len(block):
+            return Summary(0, {}, 0 if self.fingerprint else None, self.heading)
+        layout, states = self.layout, dict[str, Any]()
+        groups = np.empty((len(layout.grouped), len(block)), np.uint8)
+        rows, seconds = RowSampler(layout, len(block), whole=self.fingerprint), dict[str, Any]()
+        for measure, column in self._columns(block):
+            read = measure.read(column)
+            for channel, cells in zip(measure.channels, read, strict=True):
+                if isinstance(cells, LabelCells):
+                    states |= self._label_states(channel, cells, measure.private)
+                else:
+                    states |= self._number_states(channel, cells, measure.private)
+                if channel.key in layout.grouped:
+                    groups[layout.grouped[channel.key]] = channel.groups_of(cells)
+            rows.add(measure, column, read)
+            if measure.kind == "time":
+                seconds[measure.name] = read[0]
+        for lag in layout.lags:
+            states |= self._number_states(lag.channel, lag.read(seconds), private=True)
+
+        tables = count_pairs(groups, layout.pair_lines).astype(np.min_scalar_type(len(block)))
+        states |= {keys.table(pair): Sum(table) for pair, table in zip(layout.pairs, tables, strict=True)}
+        if layout.blocks:
+            states[keys.MOMENTS] = Sum(_moments(layout, groups))
+        if self.keep_rows:
+            states[keys.KEPT_ROWS] = KeptRows.of(groups)
+        states |= rows.states()
+        if BAD_LINE in block:
+            markers = block[BAD_LINE].dropna().tolist()
+            states[keys.BAD_LINES] = BadLines(len(markers), sorted(markers)[:NAMED_BAD_LINES])
+        checksum = int(rows.whole.sum()) if self.fingerprint else None
+        return Summary(len(block), states, checksum, self.heading)
+
+    def _columns(self, block: pd.DataFrame) -> Iterator[tuple[Measure, pd.Series]]:
+        """Each measure with the column or the field that it reads."""
+        nest_of = lru_cache(maxsize=1)(lambda column: Nest(block[self.names[column]]))
+        for measure in self.layout.measures:
+            if part := self.layout.fields.get(measure.name):
+                yield measure, nest_of(part.column).read(part)
+            else:
+                yield measure, block[self.names[measure.name]]
+
+    def _label_states(self, channel: Any, cells: LabelCells, private: bool) -> dict[str, Any]:
+        rows, counts = len(cells.labels.indices), cells.labels.counts()
+        levels = np.bincount(cells.levels, counts, LEVELS)
+        levels[NULL] += rows - levels.sum()
+
+        def spell(positions: NDArray[np.intp]) -> list[str]:
+            return (
+                []
+                if private
+                else [text[:LONGEST_LABEL] for text in cells.labels.texts.take(positions).to_pylist()]
+            )
+
+        states = {
+            keys.levels(channel.key): Sum(levels.astype(np.min_scalar_type(rows))),
+            keys.counts(channel.key): Counts.of(
+                cells.hashes, np.where(cells.levels == NULL, 0, counts), spell
+            ),
+        }
+        if self.layout.for_window:
+            states[keys.cells(channel.key)] = Sum(
+                np.pad(levels[:FIRST_VALUE], (0, len(Cell) - FIRST_VALUE)).astype(np.int64)
+            )
+        return states
+
+    def _number_states(self, channel: Any, numbers: Floats, private: bool) -> dict[str, Any]:
+        assert isinstance(channel, NumberChannel)
+        ordered = numbers + 0.0  # a copy, in which −0.0 is 0.0
+        ordered.sort()
+        # Sorting leaves −∞ first, and +∞ and then NaN last.
+        first, stop, nulls = ordered.searchsorted([-np.finfo(np.float64).max, np.inf, np.nan])
+        finite = ordered[first:stop]
+        levels = np.zeros(LEVELS, np.min_scalar_type(len(numbers)))
+        levels[NULL], levels[INVALID] = len(numbers) - nulls, nulls - len(finite)
+        below = np.concatenate([[0], finite.searchsorted(channel.edges, "right"), [len(finite)]])
+        levels[FIRST_VALUE : FIRST_VALUE + len(below) - 1] = below[1:] - below[:-1]
+        states: dict[str, Any] = {keys.levels(channel.key): Sum(levels)}
+        if channel.holds != "presence":
+            states[keys.histogram(channel.key)] = Histogram.of(finite)
+        if self.layout.for_window:
+            values, counts = runs_of(finite)
+            is_fraction = np.abs(values - np.rint(values)) > _WHOLE_SLACK * np.abs(values)
+            tallies = [counts[chosen].sum() for chosen in (values == 0, values < 0, is_fraction)]
+            states[keys.cells(channel.key)] = Sum(
+                np.array([levels[NULL], levels[INVALID], *tallies], np.int64)
+            )
+            if channel.holds == "amounts":
+
+                def spell(positions: NDArray[np.intp]) -> list[str]:
+                    return [] if private else [f"{value:.12g}" for value in values[positions].tolist()]
+
+                states[keys.counts(channel.key)] = Counts.of(number_ids(values), counts, spell)
+        return states
+
+
+def number_ids(values: Floats) -> Hashes:
+    """What stands for each number in `Counts`. A round trip through float32 leaves it as it is."""
+    with np.errstate(over="ignore"):
+        return scramble(values.astype(np.float32).view(np.uint32).astype(np.uint64))
+
+
+def _moments(layout: Layout, groups: Codes) -> Floats:
+    """One block: the sums of its similarities. Two: the sums of products of (1, similarities)."""
+    members = [layout.lines(block.members) for block in layout.blocks]
+
+    def of_chunk(start: int) -> Floats:
+        chunk = groups[:, start : start + _ROWS_IN_CACHE]
+        sides = [
+            block.similarities(chunk[lines]) for block, lines in zip(layout.blocks, members, strict=True)
+        ]
+        if len(sides) == 1:
+            return column_sums(sides[0])
+        x, y = (np.hstack([np.ones((len(side), 1)), side]) for side in sides)
+        return x.T @ y
+
+    return reduce(operator.add, map(of_chunk, range(0, groups.shape[1], _ROWS_IN_CACHE)))
