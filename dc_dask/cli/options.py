@@ -2,10 +2,11 @@
 
 import csv
 import re
-from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any
 
 import typer
+
+from dc_dask.stats.shares import parse_share
 
 TABLE_HELP = "A file, folder, quoted glob or URL of Parquet, CSV or JSON Lines."
 
@@ -66,18 +67,6 @@ Period = Annotated[
     str | None,
     typer.Option("--period", metavar="PERIOD", help="How long a batch is: h, D (the default), W, M, Q or Y."),
 ]
-
-
-def parse_share(text: str, option: str) -> float:
-    """A share written as 1% or 0.01, from 0 up to but not including 1."""
-    number = text.strip()
-    try:
-        share = Decimal(number.removesuffix("%")) / (100 if number.endswith("%") else 1)
-        if 0 <= share < 1:
-            return float(share)
-    except InvalidOperation:
-        pass
-    raise ValueError(f"{option} takes a share below 100%, written as 1% or 0.01, not {text!r}.")
 
 
 def parse_tolerance(values: list[str] | None) -> float | dict[str, float]:
