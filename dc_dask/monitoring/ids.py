@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from dc_dask.report.text import visible
 from dc_dask.scanning.periods import time_in
-from dc_dask.sources.urls import redact
+from dc_dask.sources.urls import without_credentials
 
 LONGEST_NAME_BYTES = 200
 LONGEST_ID_BYTES = 2000  # with the name, this fits an entry of a PostgreSQL index
@@ -40,7 +40,7 @@ class BatchId:
         if not isinstance(value, kinds) or value != value:  # NaT is a datetime
             raise TypeError(f"batch_id must be text, a whole number or a date, not {value!r}.")
         text = str(value).removesuffix(" 00:00:00") if isinstance(value, datetime.date) else str(value)
-        shown, time = storable(redact(text), "batch_id", LONGEST_ID_BYTES), time_in(text)
+        shown, time = storable(without_credentials(text), "batch_id", LONGEST_ID_BYTES), time_in(text)
         if shown != text:
             secret = text.encode(errors="surrogatepass")
             return cls(
