@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dc_dask.cli import checks, monitoring
+from dc_dask.cli import checks, many_tables, monitoring
 from dc_dask.cli.printing import write
 from dc_dask.cli.running import guarded
 
@@ -38,6 +38,7 @@ def _options(
 
 
 COMMANDS: list[Callable[..., None]] = [
+    many_tables.run,
     monitoring.monitor,
     monitoring.accept,
     monitoring.report,

@@ -34,7 +34,7 @@ class Database:
 
     def __init__(self, location: Location, *, create: bool, migrate: bool = False) -> None:
         """One that is to be written must be created if it is absent, or at least migrated."""
-        self._url = url = _to_url(location)
+        self.url = url = history_url(location)
         self._sqlite = url.get_backend_name() == "sqlite"
         self.name = str(url.database) if self._sqlite else url.set(query={}).render_as_string()
         if self._sqlite and create:
@@ -63,7 +63,7 @@ class Database:
         self.version = self._prepare(create, migrate or create)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _reopen, (self._url,)
+        return _reopen, (self.url,)
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
@@ -123,7 +123,7 @@ def _version(connection: sa.Connection) -> int | None:
     return connection.scalar(sa.select(sa.func.max(schema.versions.c.version)))
 
 
-def _to_url(location: Location) -> sa.URL:
+def history_url(location: Location) -> sa.URL:
     if not isinstance(location, str | os.PathLike | sa.URL):
         raise TypeError(f"history must be a SQLite path or a SQLAlchemy URL, not {type(location).__name__}.")
     if isinstance(location, sa.URL) or (isinstance(location, str) and "://" in location):

@@ -12,7 +12,8 @@ import sqlalchemy as sa
 from dc_dask.monitoring import schema
 from dc_dask.monitoring.database import Database
 from dc_dask.monitoring.ids import BatchId
-from dc_dask.monitoring.schema import checks, periods
+from dc_dask.monitoring.records import describe_error
+from dc_dask.monitoring.schema import checks, periods, runs
 
 Row = dict[str, Any]
 
@@ -85,12 +86,17 @@ class History:
                 )
             yield Ledger(connection, self.monitor, number)
 
-    def period_of(self, batch: BatchId) -> Period | None:
-        """That in which a batch was last recorded."""
+    def overdue(self) -> list[list[str]]:
+        """The stretches of batches that the last `dc-dask run` found overdue."""
+        rows = self._rows(sa.select(runs.c.overdue).where(runs.c.monitor == self.monitor))
+        return (rows[0]["overdue"] or []) if rows else []
+
+    def period_of(self, batch: BatchId | None) -> Period | None:
+        """That in which a batch, or else any, was last recorded."""
         query = (
             sa.select(periods.c.baseline, periods.c.reference_rows, periods.c.notes)
             .select_from(checks.join(periods))
-            .where(checks.c.monitor == self.monitor, _is_known_as(batch))
+            .where(checks.c.monitor == self.monitor, _is_known_as(batch) if batch else sa.true())
         )
         rows = self._rows(query.order_by(checks.c.id.desc()).limit(1))
         return Period(**rows[0]) if rows else None
@@ -190,6 +196,13 @@ class Ledger:
         fresh = {name: row[name] for name in row.keys() - {"id", "superseded", "checked_at"}}
         self._connection.execute(checks.insert(), {**fresh, **self._key})
         return self._rows(self._current.where(checks.c.batch_id == row["batch_id"]))[0]
+
+    def append_unchecked(self, batch: BatchId, reason: str) -> Row:
+        """Add an error for rows that no monitor can be given, or that never came."""
+        versions = self.versions(batch)
+        settings = self._rows(self._ours.order_by(checks.c.id.desc()).limit(1))[0]["settings"]
+        row = describe_error(ValueError(reason), None) | self.place(batch, versions) | {"settings": settings}
+        return self.append(row, superseding=next(iter(versions), None))
 
     def replace_setup(self, expected: bytes | None, setup: bytes) -> bool:
         """False if another writer has changed it from the one `expected`."""

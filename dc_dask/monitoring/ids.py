@@ -42,12 +42,14 @@ class BatchId:
         text = str(value).removesuffix(" 00:00:00") if isinstance(value, datetime.date) else str(value)
         shown, time = storable(without_credentials(text), "batch_id", LONGEST_ID_BYTES), time_in(text)
         if shown != text:
-            secret = text.encode(errors="surrogatepass")
-            return cls(
-                shown, "#" + hashlib.pbkdf2_hmac("sha256", secret, b"dc-dask", _DIGEST_ROUNDS).hex(), time
-            )
+            return cls(shown, "#" + slow_digest(text), time)
         is_time = by_time and time is not None and _ISO_TIME.fullmatch(text)
         return cls(shown, f"@{time:.0f}" if is_time else text, time)
+
+
+def slow_digest(secret: str) -> str:
+    data = secret.encode(errors="surrogatepass")
+    return hashlib.pbkdf2_hmac("sha256", data, b"dc-dask", _DIGEST_ROUNDS).hex()
 
 
 def storable(text: str, argument: str, longest: int) -> str:

@@ -17,6 +17,7 @@ from dc_dask.scanning.periods import time_in
 from dc_dask.signals.findings import Cause
 
 OPEN, ENDED = "open", "ended"
+NEVER_CAME = "It never came."
 _FRAME_COLUMNS = ["first", "last", "batches", "columns", "reason", "status", "note"]
 
 
@@ -81,14 +82,20 @@ def accept(history: History, period: Period, batch: BatchId, *, lasting: bool, n
             "A baseline stands still, so no change can be lasting under it. Fit a new one on the changed "
             "data, or accept the batch without `lasting`."
         )
+    overdue = _overdue_up_to(batch, history, period)
     with history.recording(period) as ledger:
-        row = ledger.find(batch)
-        if row is None:
+        if found := ledger.find(batch):
+            rows = [found]
+        else:
+            rows = [ledger.append_unchecked(each, NEVER_CAME) for each in overdue if not ledger.find(each)]
+        if not rows:
             raise KeyError(f"Batch {batch.shown!r} has not been checked by the monitor {history.monitor!r}.")
-        if row["status"] in (FAILED, ERROR, LEFT_OUT):
-            note = row["note"] if note is None else visible(note)
-            ledger.amend(row, accepted_at=datetime.now(UTC), lasting=lasting, note=note)
-        return row
+        now = datetime.now(UTC)
+        for row in rows:
+            if row["status"] in (FAILED, ERROR, LEFT_OUT):
+                kept_note = row["note"] if note is None else visible(note)
+                ledger.amend(row, accepted_at=now, lasting=lasting, note=kept_note)
+        return rows[-1]
 
 
 def accept_recorded(history: History, batch_id: str, *, lasting: bool, note: str | None) -> Row:
@@ -97,6 +104,8 @@ def accept_recorded(history: History, batch_id: str, *, lasting: bool, note: str
         batch = BatchId.of(batch_id, by_time=by_time)
         if period := history.period_of(batch):
             return accept(history, period, batch, lasting=lasting, note=note)
+    if (period := history.period_of(None)) and _overdue_up_to(batch, history, period):
+        return accept(history, period, batch, lasting=lasting, note=note)
     # A file's id is its whole path, but people name it by its date or by the end of that.
     meant = {
         row["batch_id"]
@@ -109,6 +118,16 @@ def accept_recorded(history: History, batch_id: str, *, lasting: bool, note: str
         found = f"{len(meant):,} batches" if meant else "no batch"
         raise ValueError(f"The monitor {history.monitor!r} has {found} that {batch.shown!r} could mean.")
     return accept_recorded(history, meant.pop(), lasting=lasting, note=note)
+
+
+def _overdue_up_to(batch: BatchId, history: History, period: Period) -> list[BatchId]:
+    """The batch and those that are missing just before it, if a run has found it overdue."""
+    for stretch in history.overdue() if batch.is_time else ():
+        missing = [BatchId.of(label, by_time=period.baseline == LEARNING.baseline) for label in stretch]
+        times = [each.time for each in missing]
+        if batch.time in times:
+            return missing[: times.index(batch.time) + 1]
+    return []
 
 
 def _incidents_of(rows: list[Row]) -> list[Incident]:

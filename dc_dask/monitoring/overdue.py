@@ -36,5 +36,5 @@ def overdue_ids(came: Sequence[float], watched_from: float | None, period: str |
 def _seasons(periods: pd.PeriodIndex, period: str) -> list[Any]:
     """Ways to group them, finest first."""
     if period == "h":
-        return [(periods.weekday * 24 + periods.hour).to_numpy(), periods.hour.to_numpy()]
-    return [periods.weekday.to_numpy()] if period == "D" else []
+        return [(periods.day_of_week * 24 + periods.hour).to_numpy(), periods.hour.to_numpy()]
+    return [periods.day_of_week.to_numpy()] if period == "D" else []

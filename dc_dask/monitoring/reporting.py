@@ -1,8 +1,13 @@
 """Stored histories as a report page."""
 
+import contextlib
+import hashlib
 import os
 from collections.abc import Sequence
+from importlib.metadata import version
 from typing import Any
+
+import fsspec
 
 from dc_dask.monitoring.database import Database, Location
 from dc_dask.monitoring.history import History, monitor_names
@@ -28,6 +33,17 @@ def write_report(histories: Sequence[History], path: str | os.PathLike[str]) -> 
         raise ValueError(f"{target} is the history itself. Write the report to another file.")
     check_destination(target, PAGE)
     write_file(target, PAGE, render_history([_contents(history) for history in histories]))
+
+
+def refresh_report(history: History, path: str, state: str) -> None:
+    """Write the report, unless the one there was written in this `state`. Its charts are slow to draw."""
+    digest = hashlib.sha256((version("dc-dask") + state).encode()).hexdigest()
+    mark = f"<!-- {digest} -->\n"
+    filesystem, inner = fsspec.core.url_to_fs(path)
+    with contextlib.suppress(OSError):
+        if filesystem.cat_file(inner, start=-len(mark)) == mark.encode():
+            return
+    write_file(path, PAGE, f"{render_history([_contents(history)])}\n{mark}")
 
 
 def _contents(history: History) -> dict[str, Any]:

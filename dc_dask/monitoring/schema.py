@@ -126,9 +126,34 @@ sa.Index(
     postgresql_where=_current,
 )
 
+runs = sa.Table(
+    "dc_dask_runs",
+    metadata,
+    sa.Column("monitor", sa.Text, primary_key=True),
+    sa.Column("bookmark", Deflated),
+    sa.Column("error", sa.Text),
+    sa.Column("overdue", sa.JSON(none_as_null=True)),
+    sa.Column("told", Deflated),
+)
+
+notices = sa.Table(
+    "dc_dask_notices",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("monitor", sa.Text, nullable=False),
+    sa.Column("created_at", Instant, nullable=False, default=_now),
+    sa.Column("severity", sa.Text, nullable=False),
+    sa.Column("title", sa.Text, nullable=False),
+    sa.Column("body", sa.Text, nullable=False),
+    sa.Column("reached", sa.JSON, nullable=False, default=list),
+    sa.Column("sent_at", Instant),
+    sa.Index("dc_dask_notices_unsent", "monitor", "sent_at"),
+)
+
 
 def migrate_from_1(connection: sa.Connection) -> None:
-    """Adds columns and indexes, and changes no value."""
+    """Adds tables, columns and indexes, and changes no value."""
+    metadata.create_all(connection)
     for column in ADDED_IN_VERSION_2:
         definition = sa.schema.CreateColumn(column).compile(dialect=connection.dialect)
         connection.exec_driver_sql(f"ALTER TABLE {column.table.name} ADD COLUMN {definition}")

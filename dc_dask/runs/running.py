@@ -1,0 +1,117 @@
+"""One run: each table in turn is read, its standing is recorded, and its notices go out."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from dc_dask.monitoring.database import Database, HistoryError
+from dc_dask.monitoring.history import History, Row
+from dc_dask.monitoring.records import LEARNED, LEFT_OUT, to_frame, to_json
+from dc_dask.report.text import shorten
+from dc_dask.runs import outbox
+from dc_dask.runs.document import ChecksFileError
+from dc_dask.runs.feeding import feed
+from dc_dask.runs.memory import locked
+from dc_dask.runs.notices import Wording
+from dc_dask.runs.sending import Sender
+from dc_dask.runs.standing import Standing
+from dc_dask.runs.tables import Checks, Table, UnusableTable
+from dc_dask.runs.telling import queue_notices, start_telling
+from dc_dask.sources.urls import redact
+
+_LONGEST_ERROR = 1000
+_SELF_EXPLAINING = ValueError | TypeError | OSError | ImportError
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`added` are the checks that were recorded during the run, and `failure` is what stopped the reading."""
+
+    standing: Standing
+    wording: Wording
+    added: list[Row]
+    deliveries: list[outbox.Delivery] = field(default_factory=list)
+    failure: Exception | None = None
+
+    @property
+    def learned(self) -> int:
+        return sum(row["status"] == LEARNED for row in self.added)
+
+    @property
+    def left_out(self) -> list[Row]:
+        return [row for row in self.added if row["status"] == LEFT_OUT]
+
+    @property
+    def judged(self) -> list[Row]:
+        return [row for row in self.added if row["status"] not in (LEARNED, LEFT_OUT)]
+
+    def to_dict(self) -> dict[str, Any]:
+        standing = self.standing
+        commands = {
+            alarm.batches[-1]: self.wording.accept_command(alarm)
+            for alarm in standing.alarms
+            if alarm.batches
+        }
+        incidents = [each.to_dict() for each in standing.open_incidents]
+        return {
+            "name": standing.name,
+            "status": standing.status,
+            "error": standing.memory.error,
+            "incidents": [each | {"accept": commands[each["last"]]} for each in incidents],
+            "overdue": list(itertools.chain.from_iterable(standing.overdue)),
+            "learned": self.learned,
+            "left_out": [row["batch_id"] for row in self.left_out],
+            "batches": to_json(to_frame(self.judged)) if self.judged else [],
+            "remarks": standing.remarks,
+        }
+
+
+class Run:
+    """Refuses what it can before any table is read. `now` is the present, unless it is given."""
+
+    def __init__(self, checks: Checks, names: Sequence[str], now: datetime | None, progress: bool) -> None:
+        self._checks, self._sender, self._progress = checks, Sender(), progress
+        self._now = now or datetime.now().astimezone()
+        self._tables = checks.select(names)
+        for receiver in (receiver for table in self._tables for receiver in table.notify):
+            if not self._sender.is_known(receiver):
+                raise ChecksFileError(f"Apprise cannot use the URL {receiver.name}. Is a part of it missing?")
+        self.database = Database(checks.history, create=True)
+
+    def __iter__(self) -> Iterator[Outcome]:
+        return map(self._check, self._tables)
+
+    def _check(self, table: Table | UnusableTable) -> Outcome:
+        history, wording = History(self.database, table.name), Wording(table.name, self._checks.history_word)
+        before = Standing.of(history)
+        if table.notify:
+            start_telling(history, before)
+        # What can't be read can't be told from what has not come, so after an error the overdue stay.
+        overdue, error, failure = before.memory.overdue, None, None
+        if isinstance(table, UnusableTable):
+            error = table.reason
+        else:
+            try:
+                overdue = feed(table, history, before, self._now, self._progress)
+            except HistoryError:
+                raise
+            except Exception as caught:  # whatever it is, the other tables must be checked
+                error, failure = _describe(caught), caught
+        if (error, overdue) != (before.memory.error, before.memory.overdue):
+            with locked(history) as row:
+                row.update(error=error, overdue=overdue)
+        standing, deliveries = Standing.of(history), []
+        if table.notify:  # without receivers, the news is left for a run that has some
+            queue_notices(history, standing, wording)
+            deliveries = list(outbox.deliver(history, table.notify, self._sender))
+        known = before.last_id
+        added = [row for row in standing.current.values() if row["id"] > known]
+        return Outcome(standing, wording, added, deliveries, failure)
+
+
+def _describe(error: Exception) -> str:
+    is_plain = isinstance(error, _SELF_EXPLAINING) and str(error)
+    text = redact(error if is_plain else f"{type(error).__name__}: {error}")
+    return shorten(" ".join(text.split()), _LONGEST_ERROR)

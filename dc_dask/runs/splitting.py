@@ -1,0 +1,150 @@
+"""Reads the planned batches of a table that has `batch_by`, and records them."""
+
+from dataclasses import replace
+
+from dc_dask.monitoring.history import History, Row
+from dc_dask.monitoring.ids import BatchId
+from dc_dask.monitoring.learning import LEARNING
+from dc_dask.monitoring.records import ERROR, FAILED, causes_of
+from dc_dask.runs.batches import Batches
+from dc_dask.runs.memory import Bookmark
+from dc_dask.runs.monitors import Monitors
+from dc_dask.runs.planning import Shelf, plan_reads
+from dc_dask.runs.standing import Standing
+from dc_dask.runs.tables import Table
+from dc_dask.scanning.batches import NO_BATCH
+from dc_dask.signals.settings import DEFAULT_TOLERANCE
+
+# So few batches are read one by one, and one that can't be read stops no other. More share one read.
+MOST_READ_APART = 4
+# An accepted batch stays accepted if it grows by no more than this, and fails for no other cause.
+LATE_SHARE = 0.1
+# Rows without a batch may come at this many times their usual rate, besides the tolerance.
+STRAY_LEEWAY = 2
+
+
+class SplitReader:
+    def __init__(
+        self,
+        table: Table,
+        batches: Batches,
+        monitors: Monitors,
+        history: History,
+        before: Standing,
+        progress: bool,
+    ) -> None:
+        self._table, self._batches, self._history, self._progress = table, batches, history, progress
+        self._before, self._start = before, before.memory.bookmark or Bookmark()
+        self._period = monitors.period if batches.is_dated else self._start.period
+        self._monitor, self._learns = monitors.reading(batches.source, self._period), monitors.learns
+        self._has_new_settings = self._start.settings not in ("", monitors.settings)
+        self._recorded = self._recorded_batches()
+
+    def read(self, now: float) -> Bookmark:
+        batches, seen = self._batches, self._start.batches
+        finished = [label for label in batches.labels if batches.ends[label] <= now]
+        shelf = Shelf(batches.labels, finished, batches.stamps)
+        plan = plan_reads(shelf, seen, self._recorded, self._doubted(), self._table.recheck)
+        if not batches.labels and not self._recorded:
+            raise ValueError(f"The table has no row with a value in {batches.batching.column!r}.")
+        if plan.past and self._learns:
+            self._monitor.learn(
+                batches.rows_of(plan.past), batch_by=batches.batching.column, progress=self._progress
+            )
+        again = [label for label in plan.again if not self._is_expiring(label)]
+        unreadable = self._check(again)
+        self._keep_accepted(again)
+        unreadable |= self._check(plan.new)
+        stamps = {label: seen[label] for label in batches.labels if label in seen}
+        stamps |= {label: batches.stamps[label] for label in finished} | dict.fromkeys(unreadable)
+        return Bookmark(
+            until=min((end for end in batches.ends.values() if end > now), default=None),
+            period=self._period,
+            batches=stamps,
+            stray_rows=self._check_strays(plan.new),
+        )
+
+    def _recorded_batches(self) -> dict[str, Row]:
+        """A monitor that learns knows nothing of what was checked against a baseline."""
+        periods = {
+            each["period"]
+            for each in self._history.periods()
+            if not self._learns or each["baseline"] == LEARNING.baseline
+        }
+        return {
+            row["batch_id"]: row
+            for row in self._before.rows
+            if row["period"] in periods and not row["batch_id"].startswith(NO_BATCH)
+        }
+
+    def _doubted(self) -> set[str]:
+        """New settings decide the present, and leave the past as it was judged."""
+        if not self._has_new_settings:
+            return set()
+        rows = [row for incident in self._before.open_incidents for row in incident.rows]
+        judged = [row for row in self._before.judged if row["batch_id"] in self._recorded]
+        return {row["batch_id"] for row in [*rows, *judged[-1:]] if not row["accepted_at"]}
+
+    def _is_expiring(self, label: str) -> bool:
+        """Where old rows are deleted, the oldest batch shrinks from run to run."""
+        labels, row = self._batches.labels, self._recorded[label]
+        is_oldest = labels[:1] == [label] and any(later in self._recorded for later in labels[1:])
+        return is_oldest and self._batches.count([label]) < (row["rows"] or 0)
+
+    def _check(self, labels: list[str]) -> set[str]:
+        """Returns those that could not be checked."""
+        batches = self._batches
+        if not labels:
+            return set()
+        # Some of a table's dates may not tell whether the day comes first, and no split finds an empty batch.
+        is_shared = len(labels) > MOST_READ_APART and batches.batching.day_first is None
+        if is_shared and set(labels) <= batches.stamps.keys():
+            column = batches.batching.column
+            checked = self._monitor.backfill(
+                batches.rows_of(labels), batch_by=column, progress=self._progress
+            )
+        else:
+            each = {label: batches.rows_of([label]) for label in labels}
+            checked = self._monitor.backfill(each, progress=self._progress)
+        return set(checked.loc[checked["status"] == ERROR, "batch_id"])
+
+    def _keep_accepted(self, labels: list[str]) -> None:
+        """A few late rows make a new version of a batch, which would fail again for what was accepted."""
+        accepted = [row for label in labels if (row := self._recorded[label])["accepted_at"] and row["rows"]]
+        current = Standing.of(self._history).current if accepted else {}
+        for old in accepted:
+            new = current[old["batch_id"]]
+            has_late_rows = (
+                new["status"] == FAILED and 0 < new["rows"] - old["rows"] <= LATE_SHARE * old["rows"]
+            )
+            if has_late_rows and set(causes_of(new)) <= set(causes_of(old)):
+                self._monitor.accept(new["batch_id"], lasting=bool(old["lasting"]), note=old["note"])
+
+    def _check_strays(self, new: list[str]) -> int:
+        """Rows without a time are in no batch, so no monitor sees them. A surge of them is an error."""
+        known = self._start.stray_rows
+        if not new:
+            return known
+        strays = self._batches.count(self._batches.strays)
+        if strays <= known or self._before.memory.bookmark is None:
+            return strays
+        current = Standing.of(self._history).current
+        new_rows = sum(current[label]["rows"] or 0 for label in new if label in current)
+        usual = known / max(1, sum(row["rows"] or 0 for row in self._recorded.values()))
+        if strays - known > (self._tolerance() + STRAY_LEEWAY * usual) * new_rows:
+            # Without a time, it takes the place just after the latest batch.
+            batch = replace(BatchId.of(f"{NO_BATCH} after {new[-1]}", by_time=False), time=None)
+            column = self._batches.batching.column
+            reason = f"{strays - known:,} more rows have no usable {column}, and so are in no batch."
+            period = self._history.period_of(None)
+            assert period is not None
+            with self._history.recording(period) as ledger:
+                if not ledger.find(batch):
+                    ledger.append_unchecked(batch, reason)
+        return strays
+
+    def _tolerance(self) -> float:
+        given = self._table.options.get("tolerance", DEFAULT_TOLERANCE)
+        if isinstance(given, dict):
+            return float(given.get(self._table.batch_by, given.get("*", DEFAULT_TOLERANCE)))
+        return given
