@@ -16,7 +16,7 @@ Floats = NDArray[np.float64]
 DAY = 86_400.0
 YEAR = 365.25 * DAY
 TICKS_A_SECOND = (1.0, 1e3, 1e6, 1e9)
-_EPOCH_SECONDS = (9e8, 2.5e9)  # 1998 to 2049
+EPOCH_SECONDS = (9e8, 2.5e9)  # 1998 to 2049
 _COMPACT_DATES = (19000101, 21001231)
 
 _SHORT_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
@@ -107,7 +107,7 @@ def epoch_ticks(numbers: Floats) -> Floats:
     """For each number, the ticks to a second at which it is a time of our years; NaN if there are none."""
     ticks = np.full(len(numbers), np.nan)
     for each in TICKS_A_SECOND:
-        ticks[(numbers > _EPOCH_SECONDS[0] * each) & (numbers < _EPOCH_SECONDS[1] * each)] = each
+        ticks[(numbers > EPOCH_SECONDS[0] * each) & (numbers < EPOCH_SECONDS[1] * each)] = each
     return ticks
 
 
