@@ -8,6 +8,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -74,6 +75,19 @@ def pooled_url(postgres_url):
                 yield server.set(drivername="postgresql+psycopg", port=port)
             finally:
                 pooler.kill()
+
+
+@pytest.fixture(scope="session")
+def spark():
+    from pyspark.sql import SparkSession
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(os.environ, "SPARK_LOCAL_IP", "127.0.0.1")
+        patch.setitem(os.environ, "PYSPARK_PYTHON", sys.executable)
+        builder = SparkSession.builder.master("local[1]").config("spark.driver.host", "127.0.0.1")
+        session = builder.config("spark.ui.enabled", "false").getOrCreate()
+    yield session
+    session.stop()
 
 
 def run_chromium(*arguments):

@@ -1,26 +1,22 @@
 """Splits a table into batches by one of its columns."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Generic, Self, TypeVar
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from dc_dask.cells.text import is_null_word, read_labels, to_arrow
-from dc_dask.cells.times import DAY, AmbiguousDatesError, needs_day_order, puts_day_first, read_seconds
-from dc_dask.scanning.periods import label_of
+from dc_dask.cells.times import AmbiguousDatesError, needs_day_order, puts_day_first
 from dc_dask.scanning.scans import Scan
-from dc_dask.sources.source import BAD_LINE
+from dc_dask.sources.calendar import MAX_BATCHES, NO_BATCH, Labelled, batch_labels, bounds_of, start_of
+from dc_dask.sources.conditions import TimeRange
+from dc_dask.sources.source import Source, with_bad_lines_placed
+
+__all__ = ["MAX_BATCHES", "NO_BATCH", "Batch", "Batching", "Held", "label_order"]
 
 S = TypeVar("S")
-
-NO_BATCH = "(null)"
-MAX_BATCHES = 10_000
-_HOUR = DAY / 24
-_YEARS_1_TO_9999 = (-62_135_596_800, 253_402_300_799)
 
 
 @dataclass(frozen=True)
@@ -52,26 +48,23 @@ class Batching:
         """With the order of day and month that a sample of the whole table shows."""
         return replace(self, day_first=puts_day_first(sample[self.column]))
 
-    def labels(self, block: pd.DataFrame) -> tuple[NDArray[np.integer], list[str]]:
+    def labels(self, block: pd.DataFrame) -> Labelled:
         """Each row's batch, as an index among their labels."""
         column = block[self.column]
         if self.day_first is None and needs_day_order(column):
             raise AmbiguousDatesError  # one block can't tell; see `settled`
-        seconds = read_seconds(column, self.day_first)
-        is_time = (seconds >= _YEARS_1_TO_9999[0]) & (seconds <= _YEARS_1_TO_9999[1])
-        if is_time.sum() > np.isinf(seconds).sum():
-            indices, hours = pd.factorize(np.where(is_time, seconds // _HOUR, np.nan))
-            texts = label_of(hours * _HOUR, self.period)
-        else:
-            labels = read_labels(to_arrow(column))
-            indices = labels.indices
-            texts = np.where(is_null_word(labels.texts), NO_BATCH, labels.texts.to_numpy(False)).tolist()
-        merged, names = pd.factorize(np.array([*texts, NO_BATCH], object))
-        indices = merged[indices]
-        if BAD_LINE in block:  # a line that could not be read belongs with its neighbours
-            sound = pd.Series(indices).mask(block[BAD_LINE].notna().to_numpy() & column.isna().to_numpy())
-            indices = sound.ffill().bfill().fillna(merged[-1]).to_numpy(np.intp)
-        return indices, list(names)
+        indices, names = batch_labels(column, self.period, self.day_first)
+        return with_bad_lines_placed(indices, block, self.column, names.index(NO_BATCH)), names
+
+    def holding(self, source: Source, labels: Collection[str]) -> Source:
+        """As little of the source as is sure to hold these batches. It may hold others too."""
+        starts = [start for label in labels if (start := start_of(label)) is not None]
+        if not starts:
+            return source.among(self.column, labels)
+        if len(starts) < len(labels):
+            return source
+        stop = float(bounds_of(np.array(starts), self.period)[1].max())
+        return source.meeting(TimeRange(self.column, min(starts), stop, self.day_first))
 
     def side_of(self, last: str, is_past: bool, block: pd.DataFrame) -> pd.DataFrame:
         """The rows up to and including the batch `last`, or those after it."""

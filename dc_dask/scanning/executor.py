@@ -1,7 +1,9 @@
 """Runs scans on sources: many jobs from shared reads of one source, or one scan each of many sources."""
 
 import itertools
+import operator
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import partial, reduce
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -12,7 +14,7 @@ from dc_dask.execution.run import on_cluster
 from dc_dask.scanning.scans import Job, Scan
 from dc_dask.sources.frames import cut
 from dc_dask.sources.opening import open_source
-from dc_dask.sources.source import Source
+from dc_dask.sources.source import ChangedWhileReadError, Source
 
 K = TypeVar("K")
 R = TypeVar("R")
@@ -76,8 +78,12 @@ def scan_each(reads: Mapping[K, tuple[Source, Scan[S]]], *, progress: bool = Fal
 
 def _read(source: Source, scans: Scans, progress: bool) -> Outcomes:
     graph = Graph()
-    if source.spreads and (total := _plan(graph, source, scans, progress)):
-        return graph.compute(total, progress=progress)
+    try:
+        with source.steady() as steady:
+            if steady.spreads and (total := _plan(graph, steady, scans, progress)):
+                return graph.compute(total, progress=progress)
+    except ChangedWhileReadError:
+        pass  # one reader sees one state of the table
     return _read_here(source, scans)
 
 
@@ -95,7 +101,25 @@ def _read_together(reads: list[tuple[Source, Scan[Any]]], progress: bool) -> lis
 
 def _read_here(source: Source, scans: Scans) -> Outcomes:
     columns = _columns_to_read(source, scans)
-    return _summarize(scans, columns, source.blocks(columns), [0] * len(scans))
+    counts: dict[int, list[int]] = {}
+    if source.has_executors and any(scan.numbered for scan in scans):
+        counts = source.fold(columns, partial(_count_partition, scans), operator.or_)
+    return source.fold(columns, partial(_summarize_partition, scans, columns, counts), partial(_merge, scans))
+
+
+def _count_partition(scans: Scans, number: int, blocks: Iterable[pd.DataFrame]) -> dict[int, list[int]]:
+    return {number: _count(scans, blocks)}
+
+
+def _summarize_partition(
+    scans: Scans,
+    columns: list[Hashable],
+    counts: dict[int, list[int]],
+    number: int,
+    blocks: Iterable[pd.DataFrame],
+) -> Outcomes:
+    before = [counted for earlier, counted in counts.items() if earlier < number]
+    return _summarize(scans, columns, blocks, reduce(_advance, before, [0] * len(scans)))
 
 
 def _plan(graph: Graph, source: Source, scans: Scans, progress: bool) -> TaskRef | None:
@@ -107,7 +131,7 @@ def _plan(graph: Graph, source: Source, scans: Scans, progress: bool) -> TaskRef
     starts: list[Any] = [[0] * len(scans)]
     if len(parts) == 1 or not any(scan.numbered for scan in scans):
         starts *= len(parts)
-    elif on_cluster():
+    elif on_cluster() or source.streams_parts:
         for counts in _count_ahead(source, scans, len(parts), progress)[:-1]:
             starts.append(_advance(starts[-1], counts))
     else:

@@ -5,16 +5,20 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from dc_dask.cells.times import DAY
+from dc_dask.sources.calendar import SECONDS, WEEKS, WORDS, bounds_of, label_of, period_code, periods_of
 
-Floats = NDArray[np.float64]
+__all__ = [
+    "SECONDS",
+    "WORDS",
+    "bounds_of",
+    "guess_period",
+    "label_of",
+    "period_code",
+    "periods_of",
+    "time_in",
+]
 
-WORDS = {"h": "hour", "D": "day", "W": "week", "M": "month", "Q": "quarter", "Y": "year"}
-SECONDS = {"h": DAY / 24, "D": DAY, "W": 7 * DAY, "M": 30.44 * DAY, "Q": 91.3 * DAY, "Y": 365.25 * DAY}
-_WEEKS = [f"W-{day}" for day in ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")]
-_SPELLINGS = {spelling: code for code, word in WORDS.items() for spelling in (code.lower(), word, word + "s")}
 # 2024-04-01, 20240401, 2024/04/01, year=2024/month=4/day=1 or 2024-04, and then perhaps a time of day.
 _DATE = re.compile(
     r"""(?<!\d)(?<!\d\.)(?P<year>(?:19|20)\d\d)
@@ -26,31 +30,6 @@ _DATE = re.compile(
     re.VERBOSE,
 )
 _RANDOM_TOKEN = re.compile(r"(?i)[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}|[\da-f]{16,}")
-
-
-def period_code(period: str) -> str:
-    """One of h, D, W, M, Q and Y, or a week with its last day, such as W-SAT."""
-    code = _SPELLINGS.get(str(period).lower(), str(period).upper())
-    if code not in WORDS and code not in _WEEKS:
-        raise ValueError(f"`period` must be one of {', '.join(WORDS)} or such as W-SAT, not {period!r}.")
-    return code
-
-
-def periods_of(seconds: Floats, period: str) -> pd.PeriodIndex:
-    return pd.DatetimeIndex(np.asarray(seconds).astype("datetime64[s]")).to_period(period)
-
-
-def bounds_of(seconds: Floats, period: str) -> tuple[Floats, Floats]:
-    """When each time's period starts, and when the next one does."""
-    periods = periods_of(seconds, period)
-    starts, ends = (each.asfreq("h", "start").asi8 * SECONDS["h"] for each in (periods, periods + 1))
-    return starts, ends
-
-
-def label_of(seconds: Floats, period: str) -> list[str]:
-    """The id of each time's period."""
-    starts = bounds_of(seconds, period)[0].astype("datetime64[s]")
-    return np.datetime_as_string(starts, "m" if period == "h" else "D").tolist()
 
 
 def time_in(batch_id: str) -> float | None:
@@ -74,5 +53,5 @@ def guess_period(times: Sequence[float]) -> str | None:
     gap = np.quantile(np.diff(distinct), 1 / 4, method="lower")
     code = next((code for code, seconds in SECONDS.items() if 0.8 * seconds <= gap <= 1.2 * seconds), None)
     if code == "W":  # the week that starts on the day of the latest batch
-        return _WEEKS[pd.Timestamp(distinct[-1], unit="s").weekday()]
+        return WEEKS[pd.Timestamp(distinct[-1], unit="s").weekday()]
     return code

@@ -1,1 +1,1 @@
-"""Where rows come from: frames, Arrow streams and files."""
+"""Where rows come from: frames, Arrow streams, files, lakehouse tables, databases and Spark."""

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from dc_dask.sources.frames import PandasSource
 from dc_dask.sources.layouts import plain_layout
+from dc_dask.sources.names import require_distinct
 from dc_dask.sources.source import Source, Stream
 
 PIECE_BYTES = 2**25
@@ -24,6 +25,10 @@ def to_frame(table: pa.Table) -> pd.DataFrame:
     columns = [plain_layout(column) for column in table.columns]
     plain = pa.table(columns, names=table.column_names) if columns else table.replace_schema_metadata()
     return plain.to_pandas(types_mapper=_pandas_type, split_blocks=True, use_threads=False)
+
+
+def frames_of(batches: Iterable[pa.RecordBatch]) -> Iterator[pd.DataFrame]:
+    return map(to_frame, _pieces(batches))
 
 
 def speaks_arrow(source: Any) -> bool:
@@ -129,23 +134,21 @@ def _spool(reader: pa.RecordBatchReader) -> Source:
 
 
 def _rereadable(names: list[str], batches: Callable[[list[Any]], Iterable[pa.RecordBatch]]) -> Stream:
-    if repeated := {name for name in names if names.count(name) > 1}:
-        raise ValueError(f"More than one column is called {min(repeated)!r}. Rename or drop one.")
     had_rows = False
 
     def read(columns: list[Hashable]) -> Iterator[pd.DataFrame]:
         nonlocal had_rows
         has_rows = False
-        for piece in _pieces(batches(columns)):
+        for frame in frames_of(batches(columns)):
             has_rows = had_rows = True
-            yield to_frame(piece)
+            yield frame
         if had_rows and not has_rows:
             raise ValueError(
                 "The table came back empty when it was read again, so its source can be read only once. "
                 "Pass that source itself, or collect the rows first."
             )
 
-    return Stream(names, read)
+    return Stream(require_distinct(names), read)
 
 
 def _pieces(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:

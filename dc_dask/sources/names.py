@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 
 Names = Hashable | Iterable[Hashable] | None
@@ -44,6 +44,12 @@ def require_columns(
             hint = f" Did you mean {close[0]!r}?" if close else ""
             raise ValueError(f"`{argument}` names {name!r}, which is not a column of the table.{hint}")
     return list(matches.values())
+
+
+def require_distinct(names: list[str]) -> list[str]:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"More than one column is called {min(repeated)!r}. Rename or drop one.")
+    return names
 
 
 def listed(names: Names) -> list[Hashable]:

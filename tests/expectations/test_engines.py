@@ -2,7 +2,6 @@
 
 import collections
 import os
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
@@ -37,22 +36,9 @@ from tests.expectations.support import (
     sql_batch,
     validate,
 )
-from tests.services import postgres_url  # noqa: F401
+from tests.services import postgres_url, spark  # noqa: F401
 
 SERVICES = [pytest.param(engine, marks=pytest.mark.services) for engine in ("postgres", "spark")]
-
-
-@pytest.fixture(scope="session")
-def spark():
-    from pyspark.sql import SparkSession
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(os.environ, "SPARK_LOCAL_IP", "127.0.0.1")
-        patch.setitem(os.environ, "PYSPARK_PYTHON", sys.executable)
-        builder = SparkSession.builder.master("local[1]").config("spark.driver.host", "127.0.0.1")
-        session = builder.config("spark.ui.enabled", "false").getOrCreate()
-    yield session
-    session.stop()
 
 
 @pytest.fixture
@@ -341,12 +327,12 @@ SPARK_COLUMNS = {
 
 @pytest.mark.services
 @pytest.mark.parametrize("spark_type", SPARK_COLUMNS)
-def test_spark_cells_match_their_parquet_file(context, spark, tmp_path, monkeypatch, spark_type):
+def test_spark_cells_match_their_parquet_file(context, request, tmp_path, monkeypatch, spark_type):
     monkeypatch.setattr(streams, "BLOCK_CELLS", 1)
     arrow_type, choices = SPARK_COLUMNS[spark_type]
     table = pa.table({"code": pa.array(codes(0, choices), arrow_type)})
     pq.write_table(table, tmp_path / "batch.parquet")
-    frame = spark.read.parquet(str(tmp_path / "batch.parquet"))
+    frame = request.getfixturevalue("spark").read.parquet(str(tmp_path / "batch.parquet"))
     assert_matches_its_file(
         frame_definition(context, "spark").get_batch({"dataframe": frame}), table, tmp_path
     )

@@ -153,13 +153,15 @@ def test_no_path_reads_the_files_of_a_lakehouse_table(tmp_path, monkeypatch, mar
         (links / name).symlink_to(target)
     monkeypatch.chdir(part.parent)
     for source in (
-        *(table, table.parent, table / "data", part.parent, part, [plain, part], f"file://{part}"),
+        *([table, plain], table.parent, table / "data", part.parent, part, [plain, part], f"file://{part}"),
         *(table / "**" / "*.parquet", tmp_path / "lake" / "*" / "data", ".", "1.parquet"),
         *(links / "file", links / "file" / "1.parquet", links / "*" / "*.parquet"),
         *(links / "folder", links / "folder" / "day=a", links / "folder" / "day=a" / "1.parquet"),
     ):
         with pytest.raises(ValueError, match=f"{kind} table.*Polars or DuckDB"):
             dc_dask.open_table(source)
+    with pytest.raises(ValueError, match=f"{kind} table"):  # it is opened as one, and its metadata is junk
+        dc_dask.open_table(table)
     assert cells_of(plain.parent) == {"a": [1]}
 
 

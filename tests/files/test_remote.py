@@ -46,6 +46,7 @@ def s3():
             patch.delenv(name)
         for name, value in {
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
+            "AWS_ALLOW_HTTP": "true",  # for deltalake
             "AWS_ACCESS_KEY_ID": "testing",
             "AWS_SECRET_ACCESS_KEY": "testing",
             "AWS_DEFAULT_REGION": "us-east-1",
@@ -127,7 +128,9 @@ def test_an_empty_object_alone_is_an_empty_table(s3):
 def test_the_files_of_a_lakehouse_table_on_s3_are_refused(s3, marker):
     root = f"lake/house{len(marker)}"
     s3.pipe({f"{root}/{marker}": b"{}", f"{root}/data/day=a/t.parquet": FILES["t.parquet"]})
-    for ending in ("", "/data", "/data/day=a", "/data/day=a/t.parquet", "/**/*.parquet", "*/data/*"):
+    with pytest.raises(ValueError, match=r"(Delta Lake|Hudi|Iceberg) table"):  # its metadata is junk
+        dc_dask.open_table(f"s3://{root}")
+    for ending in ("/data", "/data/day=a", "/data/day=a/t.parquet", "/**/*.parquet", "*/data/*"):
         with pytest.raises(ValueError, match="rows that were deleted"):
             dc_dask.open_table(f"s3://{root}{ending}")
 

@@ -1,4 +1,4 @@
-"""Refuses the files of Delta Lake, Iceberg and Hudi tables, which keep rows that were deleted or replaced."""
+"""Knows Delta Lake, Iceberg and Hudi tables, and refuses their files, which keep rows that were deleted."""
 
 import functools
 import posixpath
@@ -9,9 +9,9 @@ from typing import Any
 
 from dc_dask.sources.urls import redact
 
-_MARKER_FOLDERS = {"_delta_log": "a Delta Lake", ".hoodie": "a Hudi"}
-_ICEBERG = "an Iceberg"
-_ICEBERG_SUFFIXES = (".metadata.json", ".metadata.json.gz")
+DELTA, ICEBERG, HUDI = "a Delta Lake", "an Iceberg", "a Hudi"
+_MARKER_FOLDERS = {"_delta_log": DELTA, ".hoodie": HUDI}
+ICEBERG_SUFFIXES = (".metadata.json", ".metadata.json.gz")
 # A monitor opens each partition by itself, and need not ask a server about their parents each time.
 _REMEMBERED_SECONDS = 10
 _ASKING_THREADS = 16
@@ -20,8 +20,8 @@ _ASKING_THREADS = 16
 def refuse_tables_below(listing: Iterable[str], url: str) -> None:
     for path in listing:
         kinds = [kind for marker, kind in _MARKER_FOLDERS.items() if f"/{marker}/" in path]
-        if kinds or path.endswith(_ICEBERG_SUFFIXES):
-            raise _refusal(f"{redact(url)} holds", kinds[0] if kinds else _ICEBERG)
+        if kinds or path.endswith(ICEBERG_SUFFIXES):
+            raise _refusal(f"{redact(url)} holds", kinds[0] if kinds else ICEBERG)
 
 
 def refuse_tables_above(filesystem: Any, paths: Iterable[str], url: str) -> None:
@@ -30,7 +30,7 @@ def refuse_tables_above(filesystem: Any, paths: Iterable[str], url: str) -> None
         while (path := posixpath.dirname(path.rstrip("/"))) and path not in folders:
             folders.add(path)
     if not filesystem.async_impl:  # the others are quick, or not safe to share between threads
-        kinds = [_table_at(filesystem, folder) for folder in folders]
+        kinds = [table_at(filesystem, folder) for folder in folders]
     else:
         ask = functools.partial(_recent_table_at, time.monotonic() // _REMEMBERED_SECONDS, filesystem)
         with ThreadPoolExecutor(_ASKING_THREADS) as pool:
@@ -42,10 +42,10 @@ def refuse_tables_above(filesystem: Any, paths: Iterable[str], url: str) -> None
 
 @functools.lru_cache(maxsize=1024)
 def _recent_table_at(period: float, filesystem: Any, folder: str) -> str | None:
-    return _table_at(filesystem, folder)
+    return table_at(filesystem, folder)
 
 
-def _table_at(filesystem: Any, folder: str) -> str | None:
+def table_at(filesystem: Any, folder: str) -> str | None:
     metadata = posixpath.join(folder, "metadata")
     try:
         for marker, kind in _MARKER_FOLDERS.items():
@@ -54,11 +54,14 @@ def _table_at(filesystem: Any, folder: str) -> str | None:
         names = filesystem.ls(metadata, detail=False) if filesystem.isdir(metadata) else []
     except (PermissionError, FileNotFoundError):  # credentials often reach one folder, and none above it
         return None
-    return _ICEBERG if any(name.endswith(_ICEBERG_SUFFIXES) for name in names) else None
+    return ICEBERG if any(name.endswith(ICEBERG_SUFFIXES) for name in names) else None
 
 
 def _refusal(subject: str, kind: str) -> ValueError:
-    return ValueError(
-        f"{subject} {kind} table, whose files include rows that were deleted. "
+    remedy = (
         "Open the table with its own library, or with Polars or DuckDB, filter it there, and pass the result."
+        if kind == HUDI
+        else "Give the table's own folder, by itself, and pick a part with `batch_by`, `between` or `among`. "
+        "Or filter it with Polars or DuckDB, and pass the result."
     )
+    return ValueError(f"{subject} {kind} table, whose files include rows that were deleted. {remedy}")

@@ -18,7 +18,7 @@ from urllib.parse import unquote, urlsplit
 import fsspec
 
 from dc_dask.sources.files.lakehouse import refuse_tables_above, refuse_tables_below
-from dc_dask.sources.urls import redact
+from dc_dask.sources.urls import is_database_url, is_web_url, redact
 
 Location = str | os.PathLike[str]
 Listing = dict[str, dict[str, Any]]
@@ -53,7 +53,7 @@ class File:
 
     @property
     def is_web(self) -> bool:
-        return _is_web(self.path)
+        return is_web_url(self.path)
 
     def open(self) -> IO[bytes]:
         if self.is_web and (self.size or 0) <= _WHOLE_DOWNLOAD_BYTES:  # not every server offers ranges
@@ -90,13 +90,15 @@ def naming(name: str) -> Iterator[None]:
 def expand(pattern: Location) -> list[str]:
     """The sorted paths or URLs, of files or folders, that `pattern` matches. It must match something."""
     url = os.fspath(pattern)
+    if is_database_url(url):
+        return [url]
     filesystem, path, _, matches = _match(url)
     return [_url_of(filesystem, url, path, match) for match in matches]
 
 
 def split_suffixes(path: str) -> tuple[str, str]:
     """The suffixes of the format and of the compression, in lower case; "" for one that is absent."""
-    stem, last = posixpath.splitext((urlsplit(path).path if _is_web(path) else path).lower())
+    stem, last = posixpath.splitext((urlsplit(path).path if is_web_url(path) else path).lower())
     return (posixpath.splitext(stem)[1], last) if last in COMPRESSIONS else (last, "")
 
 
@@ -120,7 +122,7 @@ def find_files(sources: Sequence[Location]) -> list[File]:
     outer = frozenset(_partitions([key for key in roots[0] if all(key in root for root in roots)]))
     files = []
     for url, (filesystem, path, info) in found.items():
-        folders = [] if _is_web(path) else path.split("/")[:-1]
+        folders = [] if is_web_url(path) else path.split("/")[:-1]
         files.append(File(redact(url), path, filesystem, info.get("size"), _partitions(folders), outer))
         if isinstance(info.get("mode"), int) and stat.S_ISFIFO(info["mode"]):
             raise files[-1].error("it is a pipe, which can be read only once. Save its rows to a file first.")
@@ -131,7 +133,7 @@ def _refuse_lakehouse(filesystem: Any, url: str, matches: Listing, files: Listin
     """Listing a folder has shown what lies below it. That leaves what is above, and where links lead."""
     # Such tables store no text, and a web server lists no folders.
     suspects = [name for name in files if FORMATS.get(split_suffixes(name)[0], "Parquet") == "Parquet"]
-    if not suspects or _is_web(url):
+    if not suspects or is_web_url(url):
         return
     paths = list(matches)
     if "local" in filesystem.protocol:
@@ -145,10 +147,12 @@ def _match(url: str) -> tuple[Any, str, str, Listing]:
     """The file system, the path on it, that path up to its first wildcard, and each match's details."""
     if not url:
         raise FileNotFoundError("The path of the table is empty.")
+    if is_database_url(url):
+        raise ValueError(f"{redact(url)} is a database, which can't be joined with other tables or files.")
     with naming(url):
         filesystem, path = fsspec.core.url_to_fs(url)
         filesystem.invalidate_cache()  # a long-lived process must see today's files
-        if _is_web(path) or not glob.has_magic(path) or filesystem.exists(path):
+        if is_web_url(path) or not glob.has_magic(path) or filesystem.exists(path):
             return filesystem, path, path, {path: filesystem.info(path)}
         root = posixpath.dirname(path)
         while glob.has_magic(root) and not filesystem.exists(root):  # a folder may be called "exports [old]"
@@ -199,7 +203,7 @@ def _walk(filesystem: Any, folder: str) -> Listing:
 def _is_folder_marker(filesystem: Any, path: str, info: dict[str, Any]) -> bool:
     """An object store may have an empty object under the very name of a folder."""
     return path.endswith("/") or (
-        info.get("size") == 0 and not _is_web(path) and filesystem.isdir(path + "/")
+        info.get("size") == 0 and not is_web_url(path) and filesystem.isdir(path + "/")
     )
 
 
@@ -207,10 +211,6 @@ def _is_hidden(relative: str) -> bool:
     """Markers and leftovers of writers, such as _SUCCESS, .part.crc and _temporary/."""
     is_private = any(part.startswith((".", "_")) and "=" not in part for part in relative.split("/"))
     return is_private or relative.endswith("_$folder$")
-
-
-def _is_web(url: str) -> bool:
-    return url.startswith(("http://", "https://"))
 
 
 def _partitions(folders: Sequence[str]) -> dict[str, str | None]:

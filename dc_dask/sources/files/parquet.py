@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dc_dask.sources import arrow
+from dc_dask.sources.extents import Extent
 from dc_dask.sources.files.locations import File
 from dc_dask.sources.files.pieces import Block, Piece, no_rows, runs
 from dc_dask.sources.files.schemas import LARGEST_SHORT_INTEGER
@@ -59,24 +60,35 @@ def parquet_pieces(file: File, most: int) -> list[Piece]:
     index = _named_range_index(stored)
     schema = pa.schema([*([(index["name"], pa.int64())] if index else []), *fields], stored.metadata)
     groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
-    piece = partial(Piece, file, schema, long_columns=_long_columns(reader, groups))
+    long_columns = _long_columns(reader, groups)
     pieces, first_row = [], 0
     for run in runs([_decoded_size(group) for group in groups], arrow.PIECE_BYTES):
         rows = sum(groups[number].num_rows for number in run)
         size = sum(_decoded_size(groups[number]) for number in run)
-        read = partial(_read, file, index, list(run), first_row)
         slices = math.ceil(size / most)
+        sequential = slices > MOST_SLICES
         if slices <= 1:
-            pieces.append(piece(size, partial(read, range(rows), None)))
-        elif slices <= MOST_SLICES:
+            step, spans = None, [range(rows)]
+        elif sequential:
+            step, spans = math.ceil(rows * arrow.PIECE_BYTES / size), [range(rows)]
+        else:
             step = math.ceil(rows / slices)
             spans = [range(start, min(rows, start + step)) for start in range(0, rows, step)]
-            pieces += [piece(size // slices, partial(read, span, step)) for span in spans]
-        else:
-            step = math.ceil(rows * arrow.PIECE_BYTES / size)
-            pieces.append(piece(size, partial(read, range(rows), step), sequential=True))
+        pieces += [
+            Piece(
+                file,
+                schema,
+                size // len(spans),
+                partial(_read, file, index, list(run), first_row, span, step),
+                sequential,
+                long_columns,
+                rows=range(first_row + span.start, first_row + span.stop),
+                extent=partial(_extent, file, run),
+            )
+            for span in spans
+        ]
         first_row += rows
-    return pieces or [piece(0, no_rows)]
+    return pieces or [Piece(file, schema, 0, no_rows, rows=range(0))]
 
 
 def _reader(stream: Any, **options: Any) -> pq.ParquetFile:
@@ -106,6 +118,27 @@ def _are_short(statistics: pq.Statistics | None) -> bool:
     if statistics is None or not statistics.has_min_max:
         return statistics is not None and statistics.num_values == 0
     return max(-statistics.min, statistics.max) <= LARGEST_SHORT_INTEGER
+
+
+def _extent(file: File, groups: range, name: str) -> Extent | None:
+    """The footer is read anew, since keeping it would take memory for every column of every file."""
+    with file.open() as stream:
+        reader = _reader(stream)
+    if [name] not in reader.reader.column_paths:  # it is nested, or an index that is not stored
+        return None
+    position = reader.reader.column_paths.index([name])
+    found = [reader.metadata.row_group(number).column(position).statistics for number in groups]
+    if not all(each is not None and (each.has_min_max or each.num_values == 0) for each in found):
+        return None
+    try:
+        ends = [end for each in found if each.has_min_max for end in (each.min, each.max)]
+        cells = pa.array(
+            [min(ends, default=None), max(ends, default=None)], reader.schema_arrow.field(name).type
+        )
+        low, high = cells.to_pylist()  # times are now in the column's own zone
+    except (OverflowError, ValueError, TypeError, pa.ArrowException):  # such as a year that Python lacks
+        return None
+    return Extent.of(low, high, has_nulls=any(each.null_count != 0 for each in found))
 
 
 def _named_range_index(schema: pa.Schema) -> dict[str, Any] | None:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from dc_dask.sources.extents import Extent
 from dc_dask.sources.files.locations import File
 
 
@@ -26,6 +27,7 @@ class Piece:
     that all its columns take in memory. A `sequential` piece is too large to hold, and can't be cut.
     `long_columns` may hold integers that a float would round. `has_header` is for column names that are
     only taken to be such, since they come first. A format that `omits_nulls` may lack a column of them.
+    A format with statistics knows which `rows` of the file these are, and the `extent(name)` of a column.
     """
 
     file: File
@@ -36,6 +38,8 @@ class Piece:
     long_columns: frozenset[str] = frozenset()
     has_header: bool = False
     omits_nulls: bool = False
+    rows: range | None = None
+    extent: Callable[[str], Extent | None] | None = None
 
 
 def no_rows(names: list[str]) -> list[Block]:

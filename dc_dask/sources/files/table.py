@@ -4,13 +4,14 @@
 drops a column that comes later or in another case.
 """
 
+import copy
 import threading
 import uuid
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import dask
 import pandas as pd
@@ -20,6 +21,8 @@ from dask.task_spec import Task
 from dc_dask.execution.forks import freed_by_forks
 from dc_dask.execution.graph import Graph, pack
 from dc_dask.sources import arrow
+from dc_dask.sources.conditions import Condition
+from dc_dask.sources.extents import Extent, may_meet, stamp_batches
 from dc_dask.sources.files import parquet
 from dc_dask.sources.files.csv_rows import csv_pieces
 from dc_dask.sources.files.json_types import limit_keys
@@ -34,11 +37,16 @@ from dc_dask.sources.files.locations import (
     naming,
     split_suffixes,
 )
-from dc_dask.sources.files.pieces import Block, Piece, joined, runs
+from dc_dask.sources.files.pieces import Block, Piece, joined, no_rows, runs
 from dc_dask.sources.files.schemas import TEXT, conform, unite
+from dc_dask.sources.files.versions import version_of
 from dc_dask.sources.frames import PandasSource
 from dc_dask.sources.names import match_columns
 from dc_dask.sources.source import BAD_LINE, Part, Source, Stream
+from dc_dask.sources.stamps import Stamps, digest
+
+Item = TypeVar("Item")
+Found = TypeVar("Found")
 
 _OPENING_THREADS = 8
 # Dask's settings are global, and overlapping changes would never be undone.
@@ -67,6 +75,19 @@ class _Part:
                         name, pa.repeat(pa.scalar(self.constants[name], TEXT), len(table))
                     )
                 yield Block(conform(table, schema), block.bad_lines)
+
+    def extent(self, column: pa.Field) -> Extent | None:
+        if column.name not in self.names:
+            return Extent.constant(self.constants.get(column.name))
+        stored = self.piece.schema.field(self.names[column.name])
+        if self.piece.extent is None or stored.type != column.type:  # a cast may change the order of cells
+            return None
+        with naming(self.piece.file.name):
+            return self.piece.extent(stored.name)
+
+    @property
+    def is_empty(self) -> bool:
+        return self.piece.read is no_rows
 
 
 class _Group:
@@ -122,13 +143,26 @@ class FileSource(Source):
     """
 
     def __init__(self, parts: list[_Part], schema: pa.Schema) -> None:
-        sizes = [part.piece.size + _FILE_OVERHEAD_BYTES for part in parts]
+        self.columns = schema.names
+        self.schema = schema.with_metadata(parts[0].piece.schema.metadata or {}) if parts else schema
+        self.folder_columns = {name for part in parts for name in part.constants}
+        self.outer_columns = self.folder_columns & parts[0].piece.file.outer if parts else set()
+        self._hold(parts)
+
+    @classmethod
+    def of_pieces(cls, pieces: Iterable[Piece], schema: pa.Schema) -> Self:
+        """Of pieces that each have all the columns of `schema`."""
+        names = {name: name for name in schema.names}
+        return cls([_Part(piece, names, {}) for piece in pieces], schema)
+
+    def _hold(self, parts: list[_Part]) -> None:
+        sizes, schema = (
+            [part.piece.size + _FILE_OVERHEAD_BYTES for part in parts],
+            self.schema.remove_metadata(),
+        )
+        self._parts = parts
         self._groups = [_Group(parts[run.start : run.stop], schema) for run in runs(sizes, arrow.PIECE_BYTES)]
         self._sequential = any(part.piece.sequential for part in parts)
-        self.columns = schema.names
-        self.schema = schema.with_metadata(parts[0].piece.schema.metadata or {})
-        self.folder_columns = {name for part in parts for name in part.constants}
-        self.outer_columns = self.folder_columns & parts[0].piece.file.outer
 
     @property
     def spreads(self) -> bool:
@@ -141,6 +175,30 @@ class FileSource(Source):
         if self._sequential:  # its blocks must be used up one by one, within a single task
             return [Task(None, self.blocks, columns)]
         return [graph.task("read-files", _read_frames, group, columns) for group in self._groups]
+
+    def narrowed(self, condition: Condition) -> Self:
+        wanted = may_meet(condition, self._extents(self._parts, condition.column))
+        narrowed = copy.copy(self)
+        narrowed._hold([part for part, is_wanted in zip(self._parts, wanted, strict=True) if is_wanted])
+        return narrowed
+
+    def stamp(self) -> str | None:
+        versions = self._versions()
+        return digest(versions) if all(versions.values()) else None
+
+    def stamp_batches(self, column: Hashable, period: str) -> Stamps | None:
+        parts = [part for part in self._parts if not part.is_empty]
+        # Where only reading can tell whether a file changed, its batches get a stamp that never recurs.
+        versions = {name: version or uuid.uuid4().hex for name, version in self._versions().items()}
+        marks = [digest(part.piece.file.name, versions[part.piece.file.name]) for part in parts]
+        return stamp_batches(self._extents(parts, column), marks, period)
+
+    def _extents(self, parts: list[_Part], column: Hashable) -> list[Extent | None]:
+        return for_each_file(partial(_Part.extent, column=self.schema.field(column)), parts)
+
+    def _versions(self) -> dict[str, tuple[Any, ...] | None]:
+        files = {part.piece.file.name: part.piece.file for part in self._parts}
+        return dict(zip(files, for_each_file(version_of, list(files.values())), strict=True))
 
     def table(self) -> Any:
         """A Dask frame; or a `Stream` if the table is small, or has a large piece that can't be cut.
@@ -175,10 +233,15 @@ def _unmarked(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.drop(columns=BAD_LINE) if BAD_LINE in frame else frame
 
 
+def for_each_file(ask: Callable[[Item], Found], files: Sequence[Item]) -> list[Found]:
+    """In threads, since most of the time goes to waiting for the storage."""
+    with ThreadPoolExecutor(_OPENING_THREADS) as pool:
+        return list((pool.map if files[1:] else map)(ask, files))
+
+
 def _cut(files: list[File]) -> list[Piece]:
     cut_file = partial(_cut_file, parquet.largest_piece())
-    with ThreadPoolExecutor(_OPENING_THREADS) as pool:
-        found = [item for items in (pool.map if files[1:] else map)(cut_file, files) for item in items]
+    found = [item for items in for_each_file(cut_file, files) for item in items]
     surveyed = iter(_survey_json([item for item in found if not isinstance(item, Piece)]))
     return [item if isinstance(item, Piece) else replace(next(surveyed), omits_nulls=True) for item in found]
 

@@ -1,0 +1,140 @@
+"""Conditions and batches in SQL.
+
+A predicate may keep rows that its condition does not, since every fetched row is tested again. It must never
+drop one that the condition keeps, so cells that SQL can't read as we do are always fetched.
+"""
+
+import datetime
+import math
+
+from dc_dask.cells.times import EPOCH_SECONDS, TICKS_A_SECOND
+from dc_dask.sources.calendar import HOUR
+from dc_dask.sources.conditions import Among, Condition, Number, NumberRange, TimeRange
+from dc_dask.sources.databases.database import Column, Database, Holds, Values
+
+EVERY_ROW, NO_ROW = "1 = 1", "1 = 0"
+_BIGINTS = range(-(2**63), 2**63)
+_MOST_LISTED_VALUES = 500
+_DATE_LENGTH, _HOUR_LENGTH = len("2024-04-01"), len("2024-04-01T06")
+_TIMES = (Holds.TIMES, Holds.ZONED_TIMES)
+_NUMBERS = (Holds.INTEGERS, Holds.FRACTIONS)
+# Text whose label may be spelled otherwise: not ASCII, padded, nested, a truth value or a float.
+_RESPELLED = "[^ -~]|^[ {([]| $|^(True|TRUE|False|FALSE)$|^-?[0-9]+[.eE][-+.eE0-9]*$"
+
+
+def predicate(condition: Condition, column: Column, values: Values) -> str:
+    if isinstance(condition, Among) and (
+        condition.wants_nulls or len(condition.labels) > _MOST_LISTED_VALUES
+    ):
+        return EVERY_ROW
+    if column.holds in _TIMES:
+        return _on_times(condition.times if isinstance(condition, Among) else condition, column, values)
+    if column.holds in _NUMBERS:
+        return _on_numbers(condition, column, values)
+    if column.holds is Holds.TEXT:
+        return _on_text(condition, column.selected, values)
+    if column.holds is Holds.NUMBERS_OR_TEXT:
+        on_text, on_numbers = (
+            _on_text(condition, column.stored, values),
+            _on_numbers(condition, column, values),
+        )
+        return _by_storage(column, on_text, on_numbers, EVERY_ROW)
+    return EVERY_ROW
+
+
+def time_bucket(column: Column, period: str, database: Database) -> str:
+    """Equal for cells only if they are times of one period. Null where a cell must speak for itself."""
+    cell, is_hourly = column.selected, period == "h"
+    if column.holds in _TIMES:
+        clock = (
+            f"({cell}) AT TIME ZONE 'UTC'"
+            if column.holds is Holds.ZONED_TIMES
+            else f"CAST({cell} AS TIMESTAMP)"
+        )
+        return f"date_trunc('{'hour' if is_hourly else 'day'}', {clock})"
+    prefix = _HOUR_LENGTH if is_hourly else _DATE_LENGTH
+    of_text = f"CASE WHEN {database.is_iso_time(cell)} THEN substr({cell}, 1, {prefix}) END"
+    hours = [
+        f"WHEN {cell} > {int(EPOCH_SECONDS[0] * ticks)} AND {cell} < {int(EPOCH_SECONDS[1] * ticks)} "
+        f"THEN {database.floor(f'{cell} / {int(HOUR * ticks)}')}"
+        for ticks in TICKS_A_SECOND
+    ]
+    of_numbers = f"CASE {' '.join(hours)} END"
+    if column.holds is Holds.NUMBERS_OR_TEXT:
+        return _by_storage(column, of_text, of_numbers, "NULL")
+    return (
+        of_numbers
+        if column.holds in _NUMBERS
+        else of_text
+        if column.holds is Holds.TEXT
+        else "CAST(NULL AS INTEGER)"
+    )
+
+
+def _by_storage(column: Column, text: str, number: str, other: str) -> str:
+    """In SQLite each cell has a type of its own."""
+    return f"CASE typeof({column.stored}) WHEN 'text' THEN {text} WHEN 'blob' THEN {other} ELSE {number} END"
+
+
+def _on_times(condition: Condition, column: Column, values: Values) -> str:
+    if not isinstance(condition, TimeRange):
+        return EVERY_ROW
+    sql_type, zone = ("TIMESTAMPTZ", "+00") if column.holds is Holds.ZONED_TIMES else ("TIMESTAMP", "")
+    first, last = condition.moments()
+    tests = [f"{column.stored} IS NOT NULL"]
+    if first.year > datetime.MINYEAR:  # infinite times are read as days of these two years
+        tests.append(f"{column.stored} >= {values.bind(f'{first}{zone}', sql_type)}")
+    if last.year < datetime.MAXYEAR:
+        tests.append(f"{column.stored} < {values.bind(f'{last}{zone}', sql_type)}")
+    return " AND ".join(tests)
+
+
+def _on_numbers(condition: Condition, column: Column, values: Values) -> str:
+    cell = column.stored
+    match condition:
+        case NumberRange():
+            return _from_to(cell, condition.start, condition.stop, values)
+        case TimeRange():
+            first, last = (
+                min(max(end, EPOCH_SECONDS[0]), EPOCH_SECONDS[1]) for end in (condition.start, condition.stop)
+            )
+            spans: list[tuple[Number, ...]] = [
+                ((first - 1) * ticks, (last + 1) * ticks) for ticks in TICKS_A_SECOND
+            ]
+            spans.append(tuple(day.year * 10_000 + day.month * 100 + day.day for day in condition.days()))
+            return " OR ".join(f"({_from_to(cell, low, high, values)})" for low, high in spans)
+        case Among() if column.holds is Holds.INTEGERS or len(condition.integers) == len(condition.labels):
+            if all(code in _BIGINTS for code in condition.integers):
+                return _listed(cell, [values.bind(code, "BIGINT") for code in condition.integers])
+        case Among() if column.holds is Holds.NUMBERS_OR_TEXT:
+            return f"{cell} IS NOT NULL"
+    return EVERY_ROW
+
+
+def _on_text(condition: Condition, cell: str, values: Values) -> str:
+    match condition:
+        case TimeRange():
+            first, last = (values.bind(str(day), "TEXT") for day in condition.days())
+            is_iso = values.database.is_iso_time(cell)
+            return f"substr({cell}, 1, {_DATE_LENGTH}) BETWEEN {first} AND {last} OR NOT ({is_iso})"
+        case Among():
+            # In SQLite, a column declared as a number would take the labels for numbers.
+            listed = _listed(
+                f"CAST({cell} AS TEXT)", [values.bind(label, "TEXT") for label in condition.labels]
+            )
+            return f"{listed} OR {values.database.matches(cell, _RESPELLED)}"
+    return EVERY_ROW
+
+
+def _from_to(cell: str, low: Number, high: Number, values: Values) -> str:
+    """Widened to whole numbers, which compare exactly with every numeric type."""
+    tests = [f"{cell} IS NOT NULL"]
+    if math.isfinite(low) and math.floor(low) in _BIGINTS:
+        tests.append(f"{cell} >= {values.bind(math.floor(low), 'BIGINT')}")
+    if math.isfinite(high) and math.ceil(high) in _BIGINTS:
+        tests.append(f"{cell} <= {values.bind(math.ceil(high), 'BIGINT')}")
+    return " AND ".join(tests)
+
+
+def _listed(cell: str, items: list[str]) -> str:
+    return f"{cell} IN ({', '.join(items)})" if items else NO_ROW
