@@ -10,7 +10,7 @@ import zlib
 
 import fsspec
 
-from dc_dask.sources.urls import redact
+from dc_dask.sources.urls import is_database_url, redact
 from dc_dask.sources.writing import BASELINE, write_file
 
 FORMAT_VERSION = 2
@@ -33,6 +33,8 @@ def holds_baseline(url: str | os.PathLike[str]) -> bool:
     """Whether a path names a baseline file rather than a table."""
     if os.fspath(url).endswith(".baseline"):
         return True
+    if is_database_url(os.fspath(url)):
+        return False
     system, path = fsspec.core.url_to_fs(os.fspath(url))
     system.invalidate_cache()  # an object store may list the folder as it was before the file was written
     return bool(system.isfile(path) and system.cat_file(path, 0, len(MAGIC)) == MAGIC)
