@@ -101,7 +101,7 @@ def test_unreadable_files_do_not_stop_the_others(monitor, lake):
 
 def test_only_files_that_were_written_since_are_read_again(monitor, lake, monkeypatch):
     opened = []
-    monkeypatch.setattr(partitions, "SETTLING_SECONDS", 0)
+    monkeypatch.setattr("dc_dask.sources.files.versions.SETTLING_SECONDS", 0)
     monkeypatch.setattr(
         "dc_dask.monitoring.monitor.open_source", lambda path, **_: opened.append(path) or open_source(path)
     )
@@ -117,7 +117,7 @@ def test_only_files_that_were_written_since_are_read_again(monitor, lake, monkey
 
 
 def test_a_rewrite_that_keeps_size_and_time_is_noticed(monitor, tmp_path, monkeypatch):
-    monkeypatch.setattr(partitions, "SETTLING_SECONDS", 0)
+    monkeypatch.setattr("dc_dask.sources.files.versions.SETTLING_SECONDS", 0)
     path = tmp_path / "day.csv"
     orders(1).to_csv(path, index=False)
     assert monitor.backfill(path)["passed"].all()
