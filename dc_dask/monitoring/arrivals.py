@@ -77,26 +77,37 @@ class SplitTable:
         self, scan_for: ScanFor, most: int, *, latest: bool = False
     ) -> Iterator[dict[Any, Arrival]]:
         scan, since = scan_for(self.columns), self.survey.since(most) if latest and self.survey else None
-        while True:
-            batches = self._read(scan, Held(most, since, latest))
-            labels = sorted(batches, key=label_order)
-            if latest:
-                yield {label: batches[label].summary or batches[label].rows for label in labels}
-                return
-            waiting = labels[labels.index(since) if since else 0 :]
-            yield {label: summary for label in waiting[:most] if (summary := batches.pop(label).summary)}
-            if len(waiting) <= most:
-                return
-            since = waiting[most]
+        batches = self._read(self.source, scan, Held(most, since, latest))
+        labels = sorted(batches, key=label_order)
+        if latest:
+            yield {label: batches[label].summary or batches[label].rows for label in labels}
+            return
+        rows = {label: batch.rows for label, batch in batches.items()}
+        for start in range(0, len(labels) or 1, most):
+            wanted = labels[start : start + most]
+            if start:
+                batches = self._read_again({label: rows[label] for label in wanted}, scan)
+            yield {
+                label: summary
+                for label in wanted
+                if label in batches and (summary := batches.pop(label).summary)
+            }
 
-    def _read(self, scan: Scan[Summary], held: Held) -> dict[str, Batch[Summary]]:
+    def _read_again(self, rows: dict[str, int], scan: Scan[Summary]) -> dict[str, Batch[Summary]]:
+        """Only the batches with these labels, unless that gives other `rows` than the whole table did."""
+        held = Held(len(rows), next(iter(rows)))
+        batches = self._read(self.batching.holding(self.source, rows), scan, held)
+        is_whole = all(label in batches and batches[label].rows == count for label, count in rows.items())
+        return batches if is_whole else self._read(self.source, scan, held)
+
+    def _read(self, source: Source, scan: Scan[Summary], held: Held) -> dict[str, Batch[Summary]]:
         try:
-            return run_job(self.source, as_job(self.batching.split(scan, held)), progress=self.progress)
+            return run_job(source, as_job(self.batching.split(scan, held)), progress=self.progress)
         except AmbiguousDatesError:
             if self.survey:
                 raise
             self.draw([], 0)
-            return self._read(scan, held)
+            return self._read(source, scan, held)
 
 
 class SeparateTables:
