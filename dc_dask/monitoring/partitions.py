@@ -1,10 +1,11 @@
 """The files and folders that a glob matches, each with a stamp that changes whenever it is written."""
 
 import hashlib
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from dc_dask.sources.files.locations import expand, find_files
+from dc_dask.sources.files.locations import Location, expand, find_files
 from dc_dask.sources.files.versions import version_of
 from dc_dask.sources.opening import paths_in
 
@@ -17,12 +18,13 @@ def stamp_partitions(patterns: Any) -> dict[str, str | None]:
         raise TypeError("Give batch_by to split one table, or a glob, or a mapping from batch ids to tables.")
     urls = list(dict.fromkeys(url.rstrip("/") for pattern in paths for url in expand(pattern)))
     with ThreadPoolExecutor(LISTING_THREADS) as pool:
-        return dict(zip(urls, pool.map(_stamp, urls), strict=True))
+        return dict(zip(urls, pool.map(stamp_files, ([url] for url in urls)), strict=True))
 
 
-def _stamp(url: str) -> str | None:
+def stamp_files(locations: Sequence[Location]) -> str | None:
+    """One stamp for all of their files, none of which is opened."""
     try:
-        versions = {file.path: version_of(file) for file in find_files([url])}
-    except (OSError, ValueError):  # reading the partition meets the same error, and records it
+        versions = {file.path: version_of(file) for file in find_files(locations)}
+    except (OSError, ValueError):  # reading them meets the same error, and records it
         return None
     return hashlib.sha256(ascii(versions).encode()).hexdigest() if all(versions.values()) else None

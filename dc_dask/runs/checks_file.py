@@ -55,7 +55,7 @@ class _Reader:
             "period": lambda entry: period_code(entry.text()),
             "delay": _delay,
             "timezone": _timezone,
-            "recheck": _count,
+            "recheck": _recheck,
             "notify": lambda entry: entry.each(self._receiver),
         }
         self.of_monitor: dict[str, Read] = {
@@ -106,7 +106,7 @@ class _Reader:
                 history_url(text)  # a connection string is known only before it becomes a path
                 url = history_url(self._located(text))
         is_file = url.get_backend_name() == "sqlite"
-        word = shlex.quote(str(url.database)) if is_file else for_shell(written)
+        word = shlex.quote(str(url.database)) if is_file else for_shell(written, environment)
         return url.render_as_string(hide_password=False) if not is_file else str(url.database), word
 
     def _settings(self, table: Entry) -> Entries:
@@ -198,6 +198,12 @@ def _count(entry: Entry) -> int:
     if not re.fullmatch(r"[0-9]+(_[0-9]+)*", entry.text()):
         raise ValueError(f"`{entry.key}` takes a whole number, 0 or more, not {entry.text()!r}.")
     return int(entry.text())
+
+
+def _recheck(entry: Entry) -> int:
+    if count := _count(entry):
+        return count
+    raise ValueError("`recheck` must be 1 or more, or no batch could be repaired.")
 
 
 def _encoding(entry: Entry) -> str:

@@ -2,23 +2,31 @@
 
 import bisect
 import itertools
+from collections.abc import Callable, Collection
 from datetime import datetime
+from functools import partial
 
 import msgspec
 import numpy as np
 import pandas as pd
 
 from dc_dask.monitoring.history import History
+from dc_dask.monitoring.partitions import stamp_files
 from dc_dask.monitoring.records import ERROR
-from dc_dask.runs.batches import Batches
 from dc_dask.runs.memory import Bookmark, move_bookmark
 from dc_dask.runs.monitors import Monitors
 from dc_dask.runs.splitting import SplitReader
 from dc_dask.runs.standing import Standing
 from dc_dask.runs.tables import Table
-from dc_dask.scanning.periods import bounds_of, label_of, time_in
-from dc_dask.sources.opening import open_source
+from dc_dask.scanning.periods import time_in
+from dc_dask.sources.calendar import bounds_of, label_of
+from dc_dask.sources.lakes.opening import open_lake
+from dc_dask.sources.names import listed
+from dc_dask.sources.opening import open_source, paths_in
 from dc_dask.sources.source import Source
+from dc_dask.sources.urls import is_database_url
+
+_AT_ONCE = 0.0
 
 
 def feed(table: Table, history: History, before: Standing, now: datetime, progress: bool) -> list[list[str]]:
@@ -26,25 +34,20 @@ def feed(table: Table, history: History, before: Standing, now: datetime, progre
     start = before.memory.bookmark
     end = start or Bookmark()
     monitors, clock = Monitors(table, history, end), _clock(table, now)
-    source = _open(table)
-    stamp = (
-        source.stamp() if hasattr(source, "stamp") else None
-    )  # before any read, so that a write during one shows next time
+    stamp, opened = _stamped(table)  # before any read, so that a write during one shows next time
     is_unchanged = stamp is not None and (stamp, monitors.settings) == (end.stamp, end.settings)
     if not is_unchanged or (end.until is not None and clock.timestamp() >= end.until):
         if table.batch_by is None:
-            end = _take_snapshot(source, monitors, before, clock, progress)
+            end = _take_snapshot(opened(), monitors, before, clock, progress)
         else:
-            batches = Batches.of(source, table.batch_by, monitors.period, progress)
-            end = SplitReader(table, batches, monitors, history, before, progress).read(clock.timestamp())
-        stamp = stamp if all(end.batches.values()) else None
+            end = SplitReader(table, opened(), monitors, history, before, clock.timestamp(), progress).read()
+        stamp = stamp if all(seen.is_traceable for seen in end.batches.values()) else None
         end = msgspec.structs.replace(end, stamp=stamp, settings=monitors.settings, given=monitors.given)
         move_bookmark(history, start, end)
     if table.batch_by is None:
         return []
-    return _stretches(
-        [each for each in monitors.current.overdue(clock) if each not in end.batches], before, end
-    )
+    came = {*before.current, *(label for label, seen in end.batches.items() if seen.rows)}
+    return _stretches([label for label in monitors.current.overdue(clock) if label not in came], came)
 
 
 def _clock(table: Table, now: datetime) -> pd.Timestamp:
@@ -53,10 +56,22 @@ def _clock(table: Table, now: datetime) -> pd.Timestamp:
     return pd.Timestamp(local.replace(tzinfo=None) - table.delay)
 
 
-def _open(table: Table) -> Source:
-    named = {key: value for key in ("table", "query") if (value := getattr(table, key))}
-    wanted = [table.batch_by] if table.batch_by else []
-    return open_source(table.source, wanted=wanted, encoding=table.options.get("encoding"), **named)
+def _stamped(table: Table) -> tuple[str | None, Callable[[], Source]]:
+    """The table's stamp, and a way to open it. Files are only listed: opening reads a part of each."""
+    wanted = [*listed(table.batch_by), *listed(table.options.get("segment_by"))]
+    opener = partial(
+        open_source,
+        table=table.table,
+        query=table.query,
+        wanted=wanted,
+        encoding=table.options.get("encoding"),
+    )
+    if isinstance(table.source, str):
+        named = table.source if is_database_url(table.source) else open_lake(table.source)
+        if named is not None:
+            source = opener(named)
+            return source.stamp(), lambda: source
+    return stamp_files(paths_in(table.source)), partial(opener, table.source)
 
 
 def _take_snapshot(
@@ -70,14 +85,12 @@ def _take_snapshot(
     if row is None or not (row["accepted_at"] or label != max(before.current)):
         checked = monitors.reading(source, period).backfill({label: source}, progress=progress)
         if (checked["status"] == ERROR).any():
-            return Bookmark(period=period, batches={label: None})
+            return Bookmark(until=_AT_ONCE, period=period)
     return Bookmark(until=float(until), period=period)
 
 
-def _stretches(overdue: list[str], before: Standing, end: Bookmark) -> list[list[str]]:
+def _stretches(overdue: list[str], came: Collection[str]) -> list[list[str]]:
     """Missing batches belong together unless another batch lies between them."""
-    if not overdue:
-        return []
-    came = sorted(moment for each in {*before.current, *end.batches} if (moment := time_in(each)) is not None)
-    groups = itertools.groupby(overdue, key=lambda label: bisect.bisect(came, time_in(label) or 0))
+    times = sorted(moment for label in came if (moment := time_in(label)) is not None) if overdue else []
+    groups = itertools.groupby(overdue, key=lambda label: bisect.bisect(times, time_in(label) or 0))
     return [list(group) for _, group in groups]

@@ -12,8 +12,24 @@ from dc_dask.monitoring.history import History
 from dc_dask.monitoring.schema import runs
 from dc_dask.signals.findings import Cause
 
-Stamps = dict[str, str | None]
-"""By batch. None means that only reading can tell whether it has changed."""
+
+class Seen(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A batch as it was last read: the source's `stamp` of it, and a `checksum` of its cells."""
+
+    rows: int
+    stamp: str | None = None
+    checksum: str | None = None
+
+    @property
+    def is_traceable(self) -> bool:
+        return bool(self.stamp or self.checksum)
+
+    def is_same(self, other: "Seen | None") -> bool:
+        if other is None:
+            return False
+        return bool(self.stamp and self.stamp == other.stamp) or bool(
+            self.checksum and (self.rows, self.checksum) == (other.rows, other.checksum)
+        )
 
 
 class Bookmark(msgspec.Struct, frozen=True):
@@ -27,7 +43,7 @@ class Bookmark(msgspec.Struct, frozen=True):
     settings: str = ""
     given: list[str] = []
     period: str | None = None
-    batches: Stamps = {}
+    batches: dict[str, Seen] = {}
     stray_rows: int = 0
 
 
@@ -98,10 +114,12 @@ def move_bookmark(history: History, start: Bookmark | None, end: Bookmark) -> No
         other = row.memory.bookmark
         if other and other not in (start, end):
             agreed = {
-                batch: stamp if other.batches.get(batch) == stamp else None
-                for batch, stamp in end.batches.items()
+                label: seen
+                if seen.is_same(other.batches.get(label)) and label in end.batches
+                else Seen(seen.rows)
+                for label, seen in (other.batches | end.batches).items()
             }
-            end = msgspec.structs.replace(end, stamp=None, batches=dict.fromkeys(other.batches) | agreed)
+            end = msgspec.structs.replace(end, stamp=None, batches=agreed)
         row.update(bookmark=end)
 
 

@@ -1,12 +1,13 @@
-"""Decides which batches to read, from their stamps and from what is recorded. It reads nothing itself."""
+"""Decides which batches a monitor is given, from what was seen and what is recorded."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from dc_dask.runs.memory import Stamps
+from dc_dask.runs.batches import Batches
+from dc_dask.runs.memory import Seen
 from dc_dask.scanning.batches import label_order
 
-# A monitor keeps a few hundred batches at most, and lists the older ones only.
+# A monitor learns from a few hundred batches at most, and only lists the older ones.
 MOST_PAST_BATCHES = 2000
 
 
@@ -19,41 +20,34 @@ class Plan:
     new: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class Shelf:
-    """What a table holds: all of its batches in order, those that are finished, and their stamps."""
-
-    labels: list[str]
-    finished: list[str]
-    stamps: Mapping[str, str | None]
-
-
 def plan_reads(
-    shelf: Shelf, seen: Stamps, recorded: Collection[str], doubted: Collection[str], recheck: int | None
+    batches: Batches,
+    seen: Mapping[str, Seen],
+    recorded: Collection[str],
+    doubted: Collection[str],
+    recheck: int | None,
 ) -> Plan:
-    """`seen` has the stamps of the last read. The `doubted` are checked again whatever their stamps say."""
-
-    def has_changed(label: str) -> bool:
-        return shelf.stamps[label] is None or shelf.stamps[label] != seen.get(label)
-
-    finished = shelf.finished
+    """`seen` is from the last run. The `doubted` are checked again even if they have not changed."""
+    finished = batches.finished
     if not recorded:
         return Plan(past=finished[-MOST_PAST_BATCHES - 1 : -1], new=finished[-1:])
+    changed = {label for label in finished if not batches.seen[label].is_same(seen.get(label))}
     first = min(map(label_order, recorded))
-    unrecorded = [label for label in finished if label not in recorded]
+    unrecorded = [label for label in finished if label in changed and label not in recorded]
     past = [label for label in unrecorded if label_order(label) < first and label not in seen]
-    new = [label for label in unrecorded if label_order(label) > first and has_changed(label)]
+    new = [label for label in unrecorded if label_order(label) > first]
 
     known = [label for label in finished if label in recorded]
-    watched = known if recheck is None else known[max(0, len(known) - recheck) :]
-    again = {*filter(has_changed, watched), *(label for label in known if label in doubted)}
-    again |= _vanished(shelf, seen, recorded)
+    again = changed.intersection(known[-recheck:] if recheck else known)
+    if len(known) > 1 and known[0] in seen and batches.seen[known[0]].rows < seen[known[0]].rows:
+        again.discard(known[0])  # where old rows are deleted, the oldest batch shrinks from run to run
+    again |= {label for label in known if label in doubted} | _vanished(batches.labels, seen, recorded)
     return Plan(past[-MOST_PAST_BATCHES:], sorted(again, key=label_order), new)
 
 
-def _vanished(shelf: Shelf, seen: Stamps, recorded: Collection[str]) -> set[str]:
+def _vanished(labels: list[str], seen: Mapping[str, Seen], recorded: Collection[str]) -> set[str]:
     """Batches whose rows are gone, which are checked as empty. The oldest have only expired."""
-    gone = [label for label in seen if label in recorded and label not in shelf.stamps]
-    if not shelf.labels:
+    gone = [label for label in seen.keys() - labels if label in recorded and seen[label].rows]
+    if not labels:
         return set(sorted(gone, key=label_order)[-1:])
-    return {label for label in gone if label_order(label) > label_order(shelf.labels[0])}
+    return {label for label in gone if label_order(label) > label_order(labels[0])}

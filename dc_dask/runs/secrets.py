@@ -74,14 +74,21 @@ class Secrets:
                 self._stand_ins.setdefault(spelling, stand_in)
 
 
-def for_shell(written: str) -> str:
+def for_shell(written: str, environment: Mapping[str, str]) -> str:
     """A URL of the file as a word of a command: the shell fills in its variables, and it has no password."""
+
+    def settled(found: re.Match[str]) -> str:
+        if found["escape"]:
+            return found[0]
+        return f"${{{found['name']}}}" if environment.get(found["name"], "").strip() else found["default"]
+
+    written = _REFERENCE.sub(settled, written)
     if (found := _PASSWORD.search(written)) and "${" not in found[0]:
         written = written.replace(found[0], found["user"] + "@")
     written = _PARAMETER.sub(lambda found: found[0] if "${" in found[0] else "", written)
     if "?" not in written:
         written = written.replace("&", "?", 1)
-    parts = re.split(r"\$\{(\w+)(?::-[^}]*)?\}", written)
+    parts = re.split(r"\$\{(\w+)\}", written)
     return "".join(
         f'"${{{part}}}"' if index % 2 else shlex.quote(part) for index, part in enumerate(parts) if part
     )

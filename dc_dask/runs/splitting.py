@@ -7,13 +7,16 @@ from dc_dask.monitoring.ids import BatchId
 from dc_dask.monitoring.learning import LEARNING
 from dc_dask.monitoring.records import ERROR, FAILED, causes_of
 from dc_dask.runs.batches import Batches
-from dc_dask.runs.memory import Bookmark
+from dc_dask.runs.memory import Bookmark, Seen
 from dc_dask.runs.monitors import Monitors
-from dc_dask.runs.planning import Shelf, plan_reads
+from dc_dask.runs.planning import plan_reads
 from dc_dask.runs.standing import Standing
 from dc_dask.runs.tables import Table
-from dc_dask.scanning.batches import NO_BATCH
+from dc_dask.scanning.batches import Batching
 from dc_dask.signals.settings import DEFAULT_TOLERANCE
+from dc_dask.sources.calendar import NO_BATCH
+from dc_dask.sources.names import require_columns
+from dc_dask.sources.source import Source
 
 # So few batches are read one by one, and one that can't be read stops no other. More share one read.
 MOST_READ_APART = 4
@@ -27,42 +30,46 @@ class SplitReader:
     def __init__(
         self,
         table: Table,
-        batches: Batches,
+        source: Source,
         monitors: Monitors,
         history: History,
         before: Standing,
+        now: float,
         progress: bool,
     ) -> None:
-        self._table, self._batches, self._history, self._progress = table, batches, history, progress
-        self._before, self._start = before, before.memory.bookmark or Bookmark()
-        self._period = monitors.period if batches.is_dated else self._start.period
-        self._monitor, self._learns = monitors.reading(batches.source, self._period), monitors.learns
+        self._table, self._history, self._before, self._progress = table, history, before, progress
+        self._start, self._learns = before.memory.bookmark or Bookmark(), monitors.learns
         self._has_new_settings = self._start.settings not in ("", monitors.settings)
         self._recorded = self._recorded_batches()
+        (column,) = require_columns([table.batch_by], source.columns, "batch_by")
+        batching = Batching(column, monitors.period)
+        self._batches = Batches(source, batching, self._start.batches, self._since(), now, progress)
+        self._period = monitors.period if self._batches.is_dated else self._start.period
+        self._monitor = monitors.reading(source, self._period)
 
-    def read(self, now: float) -> Bookmark:
-        batches, seen = self._batches, self._start.batches
-        finished = [label for label in batches.labels if batches.ends[label] <= now]
-        shelf = Shelf(batches.labels, finished, batches.stamps)
-        plan = plan_reads(shelf, seen, self._recorded, self._doubted(), self._table.recheck)
+    def read(self) -> Bookmark:
+        batches, seen, column = self._batches, self._start.batches, self._batches.batching.column
         if not batches.labels and not self._recorded:
-            raise ValueError(f"The table has no row with a value in {batches.batching.column!r}.")
+            raise ValueError(f"The table has no row with a value in {column!r}.")
+        plan = plan_reads(batches, seen, self._recorded, self._doubted(), self._table.recheck)
         if plan.past and self._learns:
-            self._monitor.learn(
-                batches.rows_of(plan.past), batch_by=batches.batching.column, progress=self._progress
-            )
-        again = [label for label in plan.again if not self._is_expiring(label)]
-        unreadable = self._check(again)
-        self._keep_accepted(again)
+            self._monitor.learn(batches.rows_of(plan.past), batch_by=column, progress=self._progress)
+        unreadable = self._check(plan.again)
+        self._keep_accepted(plan.again)
         unreadable |= self._check(plan.new)
-        stamps = {label: seen[label] for label in batches.labels if label in seen}
-        stamps |= {label: batches.stamps[label] for label in finished} | dict.fromkeys(unreadable)
-        return Bookmark(
-            until=min((end for end in batches.ends.values() if end > now), default=None),
-            period=self._period,
-            batches=stamps,
-            stray_rows=self._check_strays(plan.new),
-        )
+        now_seen = {label: seen[label] for label in batches.labels if label in seen} | batches.seen
+        now_seen |= {label: Seen(now_seen[label].rows) for label in unreadable & now_seen.keys()}
+        strays = self._check_strays(plan.new)
+        return Bookmark(until=batches.until, period=self._period, batches=now_seen, stray_rows=strays)
+
+    def _since(self) -> str | None:
+        """The first batch that `recheck` lets the source look at. One that is overdue may still come."""
+        start, recheck = self._start, self._table.recheck
+        known = sorted(start.batches.keys() & self._recorded.keys())
+        if not (recheck and start.period and known) or self._has_new_settings:
+            return None
+        awaited = [stretch[0] for stretch in self._before.memory.overdue or ()]
+        return min(known[-recheck:] + awaited)
 
     def _recorded_batches(self) -> dict[str, Row]:
         """A monitor that learns knows nothing of what was checked against a baseline."""
@@ -85,12 +92,6 @@ class SplitReader:
         judged = [row for row in self._before.judged if row["batch_id"] in self._recorded]
         return {row["batch_id"] for row in [*rows, *judged[-1:]] if not row["accepted_at"]}
 
-    def _is_expiring(self, label: str) -> bool:
-        """Where old rows are deleted, the oldest batch shrinks from run to run."""
-        labels, row = self._batches.labels, self._recorded[label]
-        is_oldest = labels[:1] == [label] and any(later in self._recorded for later in labels[1:])
-        return is_oldest and self._batches.count([label]) < (row["rows"] or 0)
-
     def _check(self, labels: list[str]) -> set[str]:
         """Returns those that could not be checked."""
         batches = self._batches
@@ -98,7 +99,7 @@ class SplitReader:
             return set()
         # Some of a table's dates may not tell whether the day comes first, and no split finds an empty batch.
         is_shared = len(labels) > MOST_READ_APART and batches.batching.day_first is None
-        if is_shared and set(labels) <= batches.stamps.keys():
+        if is_shared and set(labels) <= set(batches.finished):
             column = batches.batching.column
             checked = self._monitor.backfill(
                 batches.rows_of(labels), batch_by=column, progress=self._progress
@@ -125,7 +126,7 @@ class SplitReader:
         known = self._start.stray_rows
         if not new:
             return known
-        strays = self._batches.count(self._batches.strays)
+        strays = self._batches.count_strays()
         if strays <= known or self._before.memory.bookmark is None:
             return strays
         current = Standing.of(self._history).current
@@ -145,6 +146,5 @@ class SplitReader:
 
     def _tolerance(self) -> float:
         given = self._table.options.get("tolerance", DEFAULT_TOLERANCE)
-        if isinstance(given, dict):
-            return float(given.get(self._table.batch_by, given.get("*", DEFAULT_TOLERANCE)))
-        return given
+        shares = {"*": DEFAULT_TOLERANCE} | (given if isinstance(given, dict) else {"*": given})
+        return shares.get(str(self._table.batch_by), shares["*"])

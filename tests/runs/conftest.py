@@ -17,7 +17,7 @@ def webhook():
 def empty_lake(tmp_path, command, monkeypatch):  # noqa: F811
     monkeypatch.delenv("DC_DASK_HISTORY", raising=False)
     # These files are not written twice within a tick of their clock, so their times can be trusted at once.
-    monkeypatch.setattr("dc_dask.monitoring.partitions.SETTLING_SECONDS", 0)
+    monkeypatch.setattr("dc_dask.sources.files.versions.SETTLING_SECONDS", 0)
     return Lake(tmp_path, command)
 
 

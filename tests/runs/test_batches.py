@@ -1,9 +1,13 @@
 """What a run reads, and what it makes of late, repaired and missing batches."""
 
+import sqlite3
+from contextlib import closing
+
 import pandas as pd
 import pytest
 
 import dc_dask
+from dc_dask.sources.files import table as files
 from tests.monitoring.shop import date
 from tests.runs.lake import dated, orders
 
@@ -27,6 +31,54 @@ def test_a_repeated_run_changes_nothing(lake, webhook):
     assert (run.status, run.err, webhook.received) == (0, "", [])
     assert "orders: nothing new" in run.out
     assert (lake.folder / "drift.db").read_bytes() == before
+
+
+def test_later_runs_read_only_the_files_that_are_new_or_changed(lake, monkeypatch):
+    read, opened, real_read, real_cut = set(), [], files._Part.read, files._cut
+    monkeypatch.setattr(files, "_cut", lambda found: opened.extend(found) or real_cut(found))
+    monkeypatch.setattr(
+        files._Part, "read", lambda part, schema: read.add(part.constants["date"]) or real_read(part, schema)
+    )
+    lake.run(7)
+    assert opened == []
+    lake.load(2)  # written again, with the same rows
+    lake.load(8)
+    lake.load(9)
+    assert lake.checked(8) == [(date(8), "passed")]
+    assert read == {date(2), date(8)}
+
+
+def test_one_file_that_is_rewritten_has_only_its_changed_batches_checked(empty_lake, monkeypatch):
+    def run(days, last_day):
+        rows = dated(days).astype({"date": "datetime64[us]"})
+        rows.sample(frac=1).to_parquet(empty_lake.folder / "orders.parquet", index=False)
+        return empty_lake.table(last_day)
+
+    empty_lake.configure(source="orders.parquet")
+    run(range(5), 4)
+    given, backfill = [], dc_dask.Monitor.backfill
+    monkeypatch.setattr(
+        dc_dask.Monitor,
+        "backfill",
+        lambda self, batches, **rest: given.extend(batches) or backfill(self, batches, **rest),
+    )
+    assert run([*range(5), 6], 6)["overdue"] == [date(5)]  # the file's range has the day, but no row does
+    assert run(range(7), 6)["status"] == "passed"
+    assert given == [date(6), date(5)]
+
+
+@pytest.mark.parametrize(("settings", "spoiled"), [({}, [1, 5]), ({"recheck": 2}, [5])])
+def test_a_database_shows_updates_that_keep_the_count(empty_lake, settings, spoiled):
+    empty_lake.configure(source="sqlite:///shop.db", query="SELECT * FROM orders", **settings)
+    with closing(sqlite3.connect(empty_lake.folder / "shop.db", isolation_level=None)) as shop:
+        dated(range(6)).to_sql("orders", shop, index=False)
+        assert empty_lake.checked(5) == [(date(5), "passed")]
+        shop.execute("UPDATE orders SET price = price * 1000 WHERE date IN (?, ?)", (date(1), date(5)))
+        assert [batch for batch, _ in empty_lake.checked(5)] == list(map(date, spoiled))
+        dated(range(7, 10)).to_sql("orders", shop, index=False, if_exists="append")
+        assert empty_lake.table(9)["overdue"] == [date(6)]
+        dated([6]).to_sql("orders", shop, index=False, if_exists="append")
+        assert empty_lake.checked(9) == [(date(6), "passed")]
 
 
 def test_late_rows_end_the_incident_of_a_short_batch(lake, webhook):

@@ -183,7 +183,8 @@ def test_a_missing_variable_spoils_only_its_table(read, environment):
 @pytest.mark.parametrize(
     ("written", "meant"),
     [
-        ("${URL}", "postgresql://u:hunter2@db/dq"),
+        ("${URL:-drift.db}", "postgresql://u:hunter2@db/dq"),
+        ("${UNSET:-postgresql://u:hunter2@db/dq}", "postgresql://u@db/dq"),
         (
             "postgresql://u:${PW}@db/dq?sslmode=require&a=b",
             "postgresql://u:hunter2@db/dq?sslmode=require&a=b",

@@ -1,4 +1,4 @@
-"""Stamps for the batches of a source that has none of its own, from one read of all its cells."""
+"""Counts each batch's rows, and sums their hashes. That is far quicker than to summarise them."""
 
 import zlib
 from collections.abc import Hashable
@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dc_dask.cells.text import hash_texts, read_labels, to_arrow
-from dc_dask.runs.memory import Stamps
+from dc_dask.runs.memory import Seen
 from dc_dask.scanning.batches import MAX_BATCHES, Batching, Held
 from dc_dask.scanning.executor import run_job
 from dc_dask.scanning.scans import Scan, as_job
@@ -19,12 +19,16 @@ from dc_dask.stats.tallies import scramble
 _ROW_HASH = "\0row hash"
 
 
-def checksums(source: Source, batching: Batching, progress: bool) -> Stamps:
-    """They don't depend on the rows' order, or on a column in which the batch has only nulls."""
-    columns = list(source.columns)
+def tally(source: Source, batching: Batching, *, checksums: bool, progress: bool) -> dict[str, Seen]:
+    """A checksum depends neither on the rows' order, nor on a column in which the batch has only nulls."""
+    columns = list(source.columns) if checksums else []
     scan = Scan(columns, _total, int.__add__, select=partial(_with_hashes, columns))
-    batches = run_job(source, as_job(batching.split(scan, Held(MAX_BATCHES))), progress=progress)
-    return {label: f"{batch.rows}-{(batch.summary or 0) % 2**64:x}" for label, batch in batches.items()}
+    held = Held(MAX_BATCHES if checksums else 0)
+    batches = run_job(source, as_job(batching.split(scan, held)), progress=progress)
+    return {
+        label: Seen(batch.rows, checksum=None if batch.summary is None else f"{batch.summary % 2**64:x}")
+        for label, batch in batches.items()
+    }
 
 
 def _total(block: pd.DataFrame) -> int:
