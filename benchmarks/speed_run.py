@@ -58,7 +58,5 @@ if __name__ == "__main__":
         print(f"1 table of {days} days: {one:.2f} s")
         for words, options in {"": [], ", with --html": ["--html", f"{name}/site"]}.items():
             many = seconds([*arguments, *options], TABLES)
-            verdict = "met" if many <= TARGET * one else "MISSED"
-            print(
-                f"{TABLES} tables{words}: {many:.2f} s, {many / one:.1f} times as long (target {TARGET}: {verdict})"
-            )
+            verdict = f"target {TARGET}: {'met' if many <= TARGET * one else 'MISSED'}"
+            print(f"{TABLES} tables{words}: {many:.2f} s, {many / one:.1f} times as long ({verdict})")

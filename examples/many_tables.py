@@ -61,7 +61,7 @@ def loads():
 def command(*words):
     print(f"\n$ dc-dask {shlex.join(map(str, words))}")
     try:
-        dc_dask(list(map(str, words)))
+        dc_dask([os.path.expandvars(word) for word in words])
     except SystemExit as ended:
         return ended.code
 
@@ -90,7 +90,7 @@ def watch(folder, write_flights=write_partitions, options=()):
             run(morning, *(["--html", folder / "overview"] if day == WATCHED_DAYS[-1] else []))
             if day == CHANGE:
                 run(morning + pd.Timedelta(hours=1), "--html", folder / "during")  # nobody is told twice
-                accept = shlex.split(os.path.expandvars(inbox.notices[-1]["message"].splitlines()[-1]))
+                accept = shlex.split(inbox.notices[-1]["message"].splitlines()[-1])
                 command(*accept[1:], "--lasting", "--note", "Distances are in kilometres now")
         inbox.shutdown()
     database.dispose()

@@ -27,8 +27,10 @@ def overdue_ids(came: Sequence[float], watched_from: float | None, period: str |
     known = pd.period_range(arrived.min(), arrived.max(), freq=period)[-2 * window_size(period) :]
     rates = pd.Series(np.nan, index=range(len(due)))
     for known_groups, due_groups in zip(_seasons(known, period), _seasons(due, period), strict=True):
-        by_group = pd.Series(known.isin(arrived)).groupby(known_groups).mean()
-        rates = rates.fillna(pd.Series(due_groups).map(by_group / by_group.max()))
+        groups = pd.Series(known.isin(arrived)).groupby(known_groups)
+        # A period that is missing is no evidence that it never comes: only the others of its season are.
+        others = pd.Series(due_groups).map(groups.size()) - due.isin(known)
+        rates = rates.fillna(pd.Series(due_groups).map(groups.sum()) / others / groups.mean().max())
     expected = due[(rates.fillna(1) >= _EXPECTED_PART).to_numpy()]
     return label_of(expected.asfreq("h", "start").asi8 * SECONDS["h"], period)
 

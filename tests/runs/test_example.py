@@ -62,5 +62,4 @@ def test_the_same_file_on_postgresql_delta_and_a_cluster(example, history, clien
     assert len({task["worker"] for task in stream.data}) == 2
     assert len(dc_dask.Monitor(history=url, name="weather").history()) == 46
     assert not list(tmp_path.glob("*.db"))
-    printed = [line for line in capsys.readouterr().out.splitlines() if not line.startswith("$")]
-    assert "s3cr3t" not in repr([printed, notices, (tmp_path / "during/index.html").read_text()])
+    assert "s3cr3t" not in repr([capsys.readouterr(), notices, (tmp_path / "during/index.html").read_text()])
