@@ -156,14 +156,16 @@ class Monitor:
     def overdue(self, now: Any = None) -> list[str]:
         """The ids of batches whose period had ended by `now`, and that usually come but have not."""
         period, past = self._standard.calendar(self._history)
-        dated = [
-            (row["batch_time"] or time_in(row["batch_id"]), row["status"]) for row in self._history.checks()
-        ]
+        rows = self._history.checks()
+        excused = {row["batch_id"] for row in rows if row["reason"] == incidents.NEVER_CAME}
+        came = [row for row in rows if row["batch_id"] not in excused]
+        dated = [(row["batch_time"] or time_in(row["batch_id"]), row["status"]) for row in came]
         times = [moment for moment, _ in dated if moment is not None]
         # Gaps among the batches that were only learned from are history.
         learned = [moment for moment, status in dated if moment is not None and status in (LEARNED, LEFT_OUT)]
         since = max(learned, default=min(times, default=max(past, default=None)))
-        return overdue_ids([*past, *times], since, self._period or period, now)
+        missing = overdue_ids([*past, *times], since, self._period or period, now)
+        return [batch for batch in missing if batch not in excused]
 
     def history(self, *, superseded: bool = False) -> pd.DataFrame:
         """One row for each batch of each period. With `superseded`, also the rows that were replaced."""
