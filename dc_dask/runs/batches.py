@@ -1,6 +1,5 @@
 """The batches that a table holds now, and the rows of some of them."""
 
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -23,6 +22,7 @@ from dc_dask.sources.source import Source
 # Systems write 1900-01-01 or 1970-01-01 for a time that they lack. A table that is really so old goes on
 # through the years after.
 _LAST_PLACEHOLDER, _YEARS_AFTER = "1970-01-02", "1980"
+_NO_ROWS = Seen(0, checksum="0")
 
 
 @dataclass(frozen=True)
@@ -98,10 +98,10 @@ class Batches:
 
     def _read_all(self, rows: Source) -> dict[str, Seen]:
         try:
-            return tally(rows, self.batching, checksums=True, progress=self._progress)
+            return tally(rows, self.batching, self._progress)
         except AmbiguousDatesError:
             self.batching = Survey.of(self.source, {}, self.batching, 0, self._progress).batching
-            return tally(rows, self.batching, checksums=True, progress=self._progress)
+            return tally(rows, self.batching, self._progress)
 
     def _confirmed(
         self, stamps: Mapping[str, str], labels: list[str], seen: Mapping[str, Seen]
@@ -110,13 +110,12 @@ class Batches:
         found = {
             label: seen[label] for label in labels if label in seen and seen[label].stamp == stamps[label]
         }
-        sharers = Counter(stamps.values())
         changed = [label for label in labels if label in seen and label not in found]
+        # Apart, since a source reads all that lies between the batches that it is asked for.
         for group in filter(None, (changed, [label for label in labels if label not in seen])):
-            is_shared = any(sharers[stamps[label]] > 1 for label in group)
-            tallies = tally(self.rows_of(group), self.batching, checksums=is_shared, progress=self._progress)
+            tallies = tally(self.rows_of(group), self.batching, self._progress)
             for label in group:
-                found[label] = msgspec.structs.replace(tallies.get(label, Seen(0)), stamp=stamps[label])
+                found[label] = msgspec.structs.replace(tallies.get(label, _NO_ROWS), stamp=stamps[label])
         return found
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from sqlalchemy import URL
+
 from dc_dask.measures.choices import Choices
 from dc_dask.monitoring.database import history_url
 from dc_dask.monitoring.ids import LONGEST_NAME_BYTES, storable
@@ -77,8 +79,9 @@ class _Reader:
             entry.require_key(_FILE_KEYS, self._advice_on_top(key, entry))
         if "tables" not in top:
             raise root.error("The file has no `tables`.")
-        defaults = {key: top[key] for key in top.keys() & {"notify"}}
-        defaults |= self._settings(top["defaults"]) if "defaults" in top else {}
+        defaults = self._settings(top["defaults"]) if "defaults" in top else {}
+        if "notify" in top and defaults.setdefault("notify", top["notify"]) is not top["notify"]:
+            raise top["notify"].at_key.error("Give `notify` here or under `defaults`, not both.")
         receivers = self.own["notify"](defaults["notify"]) if "notify" in defaults else []
         named = top["tables"].entries()
         if not 0 < len(named) <= MAX_TABLES:
@@ -95,7 +98,7 @@ class _Reader:
             else ""
         )
 
-    def _history(self, entry: Entry | None, environment: Mapping[str, str]) -> tuple[str, str]:
+    def _history(self, entry: Entry | None, environment: Mapping[str, str]) -> tuple[URL, str]:
         """Where it is, and its word in a command."""
         if entry is None:
             written = f"${{{HISTORY_VARIABLE}}}"
@@ -107,7 +110,7 @@ class _Reader:
                 url = history_url(self._located(text))
         is_file = url.get_backend_name() == "sqlite"
         word = shlex.quote(str(url.database)) if is_file else for_shell(written, environment)
-        return url.render_as_string(hide_password=False) if not is_file else str(url.database), word
+        return url, word
 
     def _settings(self, table: Entry) -> Entries:
         entries = table.entries()

@@ -21,9 +21,11 @@ T = TypeVar("T")
 MAX_BYTES = 2**20
 MAX_MERGED_KEYS = 10_000  # merges of merges grow exponentially, and one can name itself
 _STANDARD_TAG = "tag:yaml.org,2002:"
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _HINTS = {
-    r"\$\{": 'Inside [ ] or { }, put a value with a variable in quotes: "${NAME}".',
+    r"^```": "Remove the fence of Markdown around it.",
+    r"[\[{][^\"']*\$\{": 'Inside [ ] or { }, put a value with a variable in quotes: "${NAME}".',
     r"\t": "Indent with spaces, not tabs.",
     r'"[^"]*\\': "Put a path with backslashes in single quotes.",
     r"(^|[\s\[{,])[*%@`]": "Put a value that starts with *, %, @ or ` in quotes.",
@@ -160,6 +162,9 @@ def _syntax_message(path: Path, content: bytes, error: MarkedYAMLError) -> str:
     mark = error.problem_mark or error.context_mark
     line = b"".join(content.splitlines()[mark.line : mark.line + 1]).decode(errors="replace")
     hint = next((hint for pattern, hint in _HINTS.items() if re.search(pattern, line)), "")
+    if (at := content.find(_NO_BREAK_SPACE)) >= 0:  # its effect may show only lines later
+        number = content.count(b"\n", 0, at) + 1
+        hint = f"Line {number} has a no-break space, as web pages do. Type a plain one."
     context = error.context or ""
     if error.context_mark and error.context_mark.line != mark.line:
         context += f" that starts on line {error.context_mark.line + 1}"

@@ -41,7 +41,7 @@ def feed(table: Table, history: History, before: Standing, now: datetime, progre
             end = _take_snapshot(opened(), monitors, before, clock, progress)
         else:
             end = SplitReader(table, opened(), monitors, history, before, clock.timestamp(), progress).read()
-        stamp = stamp if all(seen.is_traceable for seen in end.batches.values()) else None
+        stamp = stamp if all(seen.checksum for seen in end.batches.values()) else None
         end = msgspec.structs.replace(end, stamp=stamp, settings=monitors.settings, given=monitors.given)
         move_bookmark(history, start, end)
     if table.batch_by is None:

@@ -14,22 +14,17 @@ from dc_dask.signals.findings import Cause
 
 
 class Seen(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A batch as it was last read: the source's `stamp` of it, and a `checksum` of its cells."""
+    """A batch as it was last read. Without a `checksum` of its cells, it has to be checked again.
+
+    While the source's `stamp` of it stays, it is not read.
+    """
 
     rows: int
-    stamp: str | None = None
     checksum: str | None = None
-
-    @property
-    def is_traceable(self) -> bool:
-        return bool(self.stamp or self.checksum)
+    stamp: str | None = None
 
     def is_same(self, other: "Seen | None") -> bool:
-        if other is None:
-            return False
-        return bool(self.stamp and self.stamp == other.stamp) or bool(
-            self.checksum and (self.rows, self.checksum) == (other.rows, other.checksum)
-        )
+        return other is not None and self.checksum is not None and self.checksum == other.checksum
 
 
 class Bookmark(msgspec.Struct, frozen=True):
@@ -45,6 +40,7 @@ class Bookmark(msgspec.Struct, frozen=True):
     period: str | None = None
     batches: dict[str, Seen] = {}
     stray_rows: int = 0
+    rewritten: int = 0
 
 
 class Alarm(msgspec.Struct, frozen=True):

@@ -25,6 +25,11 @@ _CHAT_MARKUP = {
 }
 _BEGINS = {"incident": "failed", "overdue": "is overdue", "error": "could not be checked"}
 _ENDS = {"incident": "incident ended", "overdue": "no longer overdue", "error": "can be checked again"}
+_HOW_IT_ENDED = {
+    "incident": "The batch was repaired, or a later one does not have this fault.",
+    "overdue": "It has come, or is no longer expected.",
+    "error": "The table has been read again.",
+}
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,7 @@ class Wording:
         return Notice(severity, inert(f"dc-dask: {self.table} {_BEGINS[kind]}"), "\n".join(lines))
 
     def ending(self, alarm: Alarm, acceptance: Row | None) -> Notice:
-        how = "Accepted." if acceptance else "Ended."
+        how = "Accepted." if acceptance else _HOW_IT_ENDED[alarm.kind]
         if acceptance and acceptance["note"]:
             how += f" Note: {inert(shorten(acceptance['note'], _LONGEST_REASON))}"
         title = inert(f"dc-dask: {self.table}: {_ENDS[alarm.kind]}")

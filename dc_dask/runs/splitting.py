@@ -60,7 +60,13 @@ class SplitReader:
         now_seen = {label: seen[label] for label in batches.labels if label in seen} | batches.seen
         now_seen |= {label: Seen(now_seen[label].rows) for label in unreadable & now_seen.keys()}
         strays = self._check_strays(plan.new)
-        return Bookmark(until=batches.until, period=self._period, batches=now_seen, stray_rows=strays)
+        return Bookmark(
+            until=batches.until,
+            period=self._period,
+            batches=now_seen,
+            stray_rows=strays,
+            rewritten=plan.rewritten,
+        )
 
     def _since(self) -> str | None:
         """The first batch that `recheck` lets the source look at. One that is overdue may still come."""

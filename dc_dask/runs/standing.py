@@ -10,7 +10,7 @@ from dc_dask.monitoring.incidents import ENDED, OPEN, Incident, find_incidents
 from dc_dask.monitoring.records import ERROR, LEARNED, LEFT_OUT
 from dc_dask.report.overview import RECENT_BATCHES
 from dc_dask.report.sentences import joined
-from dc_dask.runs.memory import Alarm, Memory, recall
+from dc_dask.runs.memory import Alarm, Bookmark, Memory, recall
 
 _MOST_NAMED = 5
 
@@ -107,8 +107,13 @@ class Standing:
             remarks.append(
                 f"Failed earlier, and neither repaired nor accepted: {joined(failed, _MOST_NAMED)}."
             )
-        if strays := self.memory.bookmark.stray_rows if self.memory.bookmark else 0:
-            remarks.append(f"Rows in no batch, which are not checked: {strays:,}.")
+        bookmark = self.memory.bookmark or Bookmark()
+        if bookmark.stray_rows:
+            remarks.append(f"Rows in no batch, which are not checked: {bookmark.stray_rows:,}.")
+        if bookmark.rewritten:
+            remarks.append(
+                f"The table was rewritten. Older batches not checked again: {bookmark.rewritten:,}."
+            )
         return remarks
 
 

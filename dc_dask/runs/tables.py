@@ -7,6 +7,8 @@ from datetime import timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from sqlalchemy import URL
+
 from dc_dask.runs.secrets import Secrets
 
 
@@ -48,7 +50,7 @@ class UnusableTable:
 class Checks:
     """`history_word` names the history in a shell command."""
 
-    history: str = field(repr=False)
+    history: URL = field(repr=False)
     history_word: str
     tables: dict[str, Table | UnusableTable]
     secrets: Secrets

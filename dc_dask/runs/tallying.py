@@ -19,16 +19,12 @@ from dc_dask.stats.tallies import scramble
 _ROW_HASH = "\0row hash"
 
 
-def tally(source: Source, batching: Batching, *, checksums: bool, progress: bool) -> dict[str, Seen]:
+def tally(source: Source, batching: Batching, progress: bool) -> dict[str, Seen]:
     """A checksum depends neither on the rows' order, nor on a column in which the batch has only nulls."""
-    columns = list(source.columns) if checksums else []
+    columns = list(source.columns)
     scan = Scan(columns, _total, int.__add__, select=partial(_with_hashes, columns))
-    held = Held(MAX_BATCHES if checksums else 0)
-    batches = run_job(source, as_job(batching.split(scan, held)), progress=progress)
-    return {
-        label: Seen(batch.rows, checksum=None if batch.summary is None else f"{batch.summary % 2**64:x}")
-        for label, batch in batches.items()
-    }
+    batches = run_job(source, as_job(batching.split(scan, Held(MAX_BATCHES))), progress=progress)
+    return {label: Seen(batch.rows, f"{(batch.summary or 0) % 2**64:x}") for label, batch in batches.items()}
 
 
 def _total(block: pd.DataFrame) -> int:

@@ -184,7 +184,7 @@ def test_help_imports_nothing_heavy():
     script = """
 import contextlib, sys
 from dc_dask.cli import main
-for command in ["", "baseline", "drift", "independence", "monitor", "backtest", "report"]:
+for command in ["", "run", "baseline", "drift", "independence", "monitor", "backtest", "report"]:
     with contextlib.suppress(SystemExit):
         main([*command.split(), "--help"])
 heavy = {"numpy", "pandas", "pyarrow", "dask", "fsspec", "sqlalchemy", "jinja2", "rich"}
@@ -192,7 +192,7 @@ sys.exit(" ".join(heavy & set(sys.modules)) or 0)
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (run.returncode, run.stderr) == (0, "")
-    assert run.stdout.count("Usage: dc-dask") == 7
+    assert run.stdout.count("Usage: dc-dask") == 8
 
 
 def test_an_ascii_locale_and_a_closed_pipe_leave_the_status_alone():

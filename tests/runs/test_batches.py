@@ -105,6 +105,29 @@ def test_an_old_batch_that_is_spoiled_or_deleted_is_told_once(lake, webhook):
     ]
 
 
+def test_a_fault_in_every_batch_of_a_rewritten_table_is_held_against_its_past(lake):
+    def rewrite(days, factor):
+        for day in range(days):
+            lake.load(day, orders(day, factor))
+        return lake.table(days - 1)
+
+    table = rewrite(9, 1000)
+    assert [(each["first"], each["last"]) for each in table["incidents"]] == [(date(7), date(8))]
+    assert table["remarks"] == ["The table was rewritten. Older batches not checked again: 7."]
+    assert [row["status"] for row in rewrite(9, 1)["batches"]] == ["passed", "passed"]
+
+
+def test_a_new_column_leaves_old_batches_alone_and_a_dropped_one_fails(empty_lake):
+    empty_lake.configure(source="sqlite:///shop.db", table="orders")
+    with closing(sqlite3.connect(empty_lake.folder / "shop.db", isolation_level=None)) as shop:
+        dated(range(6)).to_sql("orders", shop, index=False)
+        empty_lake.run(4)
+        shop.execute("ALTER TABLE orders ADD COLUMN coupon TEXT")
+        assert empty_lake.checked(5) == [(date(5), "passed")]
+        shop.execute("ALTER TABLE orders DROP COLUMN weight")
+        assert empty_lake.checked(5) == [(date(5), "failed")]
+
+
 def test_recheck_bounds_how_far_back_changes_count(lake):
     lake.configure(recheck=2)
     for day in (5, 6):
@@ -161,6 +184,19 @@ def test_overdue_batches_are_told_once_until_they_come_or_are_accepted(lake, web
     lake.load(8, orders(8, 1000))  # it came after all, and is judged
     assert lake.checked(11) == [(date(8), "failed"), (date(11), "passed")]
     assert webhook.titles()[:3] == ["orders is overdue", "orders: no longer overdue", "orders failed"]
+
+
+def test_a_weekend_that_was_accepted_is_not_expected_again(empty_lake):
+    def run(last_day):
+        dated([day for day in range(last_day + 1) if day % 7 < 5]).to_parquet(
+            empty_lake.folder / "orders.parquet"
+        )
+        return empty_lake.table(last_day)["overdue"]
+
+    empty_lake.configure(source="orders.parquet")
+    assert (run(4), run(7)) == ([], [date(5), date(6)])
+    empty_lake.accept(6)
+    assert (run(13), run(14)) == ([], [])
 
 
 def test_delay_and_timezone_move_the_end_of_a_period(lake):

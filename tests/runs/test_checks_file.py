@@ -93,14 +93,14 @@ tables:
   b: {source: "sqlite:///shop.db", table: users}
   c: {source: "duckdb:////data/shop.duckdb", table: users}
 """)
-    assert checks.history == checks.history_word == f"{tmp_path}/state/drift.db"
+    assert checks.history.database == checks.history_word == f"{tmp_path}/state/drift.db"
     assert [table.source for table in checks.tables.values()] == [
         [f"{tmp_path}/a/*.csv", "/b", "/home/dq/c", "s3://lake/d"],
         f"sqlite:///{tmp_path}/shop.db",
         "duckdb:////data/shop.duckdb",
     ]
-    assert read(TABLE).history == f"{tmp_path}/drift.db"
-    assert read(TABLE, DC_DASK_HISTORY="/var/drift.db").history == "/var/drift.db"
+    assert read(TABLE).history.database == f"{tmp_path}/drift.db"
+    assert read(TABLE, DC_DASK_HISTORY="/var/drift.db").history.database == "/var/drift.db"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -146,6 +146,10 @@ MISTAKES = [
     ('tables: {"a\\e[2J": {source: x}}', "line 1, column 10: A table's name must hold no control"),
     ("history: host=db password=x\n" + TABLE, "line 1, column 10: history looks like a connection string"),
     ("history: ${DB}\n" + TABLE, "line 1, column 10: The environment variable DB is not set"),
+    ("history:\N{NO-BREAK SPACE}x\n" + TABLE, "Line 1 has a no-break space"),
+    (f"```yaml\n{TABLE}```", "Remove the fence"),
+    ("notify: []\ndefaults: {notify: []}\n" + TABLE, "line 1, column 1: Give `notify` here or"),
+    (TABLE + "    recheck: 0", "line 4, column 14: `recheck` must be 1 or more"),
     ("# nothing\n", "is empty"),
     ("history: x", "has no `tables`"),
     ((TABLE + "    key: Größe").encode("cp1252"), "line 4: A character here is not text in UTF-8"),

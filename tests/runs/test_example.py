@@ -48,12 +48,16 @@ def test_the_example_needs_no_server(example, tmp_path):
 
 @pytest.mark.services
 @pytest.mark.parametrize("history", ["postgresql"], indirect=True)
-def test_the_same_file_on_postgresql_delta_and_a_cluster(example, history, client, tmp_path, capsys):
+def test_the_same_file_on_postgresql_delta_and_a_cluster(
+    example, history, client, tmp_path, capsys, monkeypatch
+):
     from deltalake import write_deltalake
 
     def append(flights, folder):
         write_deltalake(folder, flights.reset_index(drop=True), mode="append", partition_by=["date"])
 
+    # Otherwise so small a table would be read without the cluster.
+    monkeypatch.setattr("dc_dask.sources.arrow.PIECE_BYTES", 2**20)
     url = sa.make_url(history).set(password="s3cr3t").render_as_string(hide_password=False)
     os.environ.update(HISTORY_URL=url, WEATHER_URL=url)
     with get_task_stream(client) as stream:
