@@ -107,7 +107,13 @@ class History:
 
     def _rows(self, query: sa.Select[Any]) -> list[Row]:
         with self.database.reading() as connection:
-            return [dict(row) for row in connection.execute(query).mappings()]
+            return _fetch(connection, query)
+
+
+def _fetch(connection: sa.Connection, query: sa.Select[Any]) -> list[Row]:
+    result = connection.execute(query)
+    names = list(result.keys())  # SQLAlchemy's own mappings take several times as long
+    return [dict(zip(names, row, strict=True)) for row in result.all()]
 
 
 def _is_known_as(batch: BatchId) -> sa.ColumnElement[bool]:
@@ -219,4 +225,4 @@ class Ledger:
         )
 
     def _rows(self, query: sa.Select[Any]) -> list[Row]:
-        return [dict(row) for row in self._connection.execute(query).mappings()]
+        return _fetch(self._connection, query)

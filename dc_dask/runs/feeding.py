@@ -2,29 +2,24 @@
 
 import bisect
 import itertools
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from datetime import datetime
-from functools import partial
 
 import msgspec
 import numpy as np
 import pandas as pd
 
 from dc_dask.monitoring.history import History
-from dc_dask.monitoring.partitions import stamp_files
 from dc_dask.monitoring.records import ERROR
 from dc_dask.runs.memory import Bookmark, move_bookmark
 from dc_dask.runs.monitors import Monitors
 from dc_dask.runs.splitting import SplitReader
+from dc_dask.runs.stamping import stamp_table
 from dc_dask.runs.standing import Standing
 from dc_dask.runs.tables import Table
 from dc_dask.scanning.periods import time_in
 from dc_dask.sources.calendar import bounds_of, label_of
-from dc_dask.sources.lakes.opening import open_lake
-from dc_dask.sources.names import listed
-from dc_dask.sources.opening import open_source, paths_in
 from dc_dask.sources.source import Source
-from dc_dask.sources.urls import is_database_url
 
 _AT_ONCE = 0.0
 
@@ -34,13 +29,16 @@ def feed(table: Table, history: History, before: Standing, now: datetime, progre
     start = before.memory.bookmark
     end = start or Bookmark()
     monitors, clock = Monitors(table, history, end), _clock(table, now)
-    stamp, opened = _stamped(table)  # before any read, so that a write during one shows next time
+    stamped = stamp_table(table)  # before any read, so that a write during one shows next time
+    stamp = stamped.stamp
     is_unchanged = stamp is not None and (stamp, monitors.settings) == (end.stamp, end.settings)
     if not is_unchanged or (end.until is not None and clock.timestamp() >= end.until):
         if table.batch_by is None:
-            end = _take_snapshot(opened(), monitors, before, clock, progress)
+            end = _take_snapshot(stamped.open(), monitors, before, clock, progress)
         else:
-            end = SplitReader(table, opened(), monitors, history, before, clock.timestamp(), progress).read()
+            end = SplitReader(
+                table, stamped.open(), monitors, history, before, clock.timestamp(), progress
+            ).read()
         stamp = stamp if all(seen.checksum for seen in end.batches.values()) else None
         end = msgspec.structs.replace(end, stamp=stamp, settings=monitors.settings, given=monitors.given)
         move_bookmark(history, start, end)
@@ -54,24 +52,6 @@ def _clock(table: Table, now: datetime) -> pd.Timestamp:
     """The wall clock by which the table's periods end."""
     local = now.astimezone(table.timezone) if table.timezone and now.tzinfo else now
     return pd.Timestamp(local.replace(tzinfo=None) - table.delay)
-
-
-def _stamped(table: Table) -> tuple[str | None, Callable[[], Source]]:
-    """The table's stamp, and a way to open it. Files are only listed: opening reads a part of each."""
-    wanted = [*listed(table.batch_by), *listed(table.options.get("segment_by"))]
-    opener = partial(
-        open_source,
-        table=table.table,
-        query=table.query,
-        wanted=wanted,
-        encoding=table.options.get("encoding"),
-    )
-    if isinstance(table.source, str):
-        named = table.source if is_database_url(table.source) else open_lake(table.source)
-        if named is not None:
-            source = opener(named)
-            return source.stamp(), lambda: source
-    return stamp_files(paths_in(table.source)), partial(opener, table.source)
 
 
 def _take_snapshot(

@@ -51,7 +51,8 @@ def plan_reads(
     rewritten = set[str]()
     if len(known) > 1 and known[0] in again:
         if len(again) > MOST_CHANGED_SHARE * len(known):
-            rewritten = {label for label in again - {known[-1]} if not _is_failing(recorded[label])}
+            older = again - {max(again, key=label_order)}
+            rewritten = {label for label in older if not _is_failing(recorded[label])}
             again -= rewritten
         elif known[0] in seen and batches.seen[known[0]].rows < seen[known[0]].rows:
             again.remove(known[0])  # where old rows are deleted, the oldest batch shrinks from run to run

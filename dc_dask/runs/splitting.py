@@ -13,8 +13,9 @@ from dc_dask.runs.planning import plan_reads
 from dc_dask.runs.standing import Standing
 from dc_dask.runs.tables import Table
 from dc_dask.scanning.batches import Batching
+from dc_dask.scanning.periods import guess_period
 from dc_dask.signals.settings import DEFAULT_TOLERANCE
-from dc_dask.sources.calendar import NO_BATCH
+from dc_dask.sources.calendar import NO_BATCH, start_of
 from dc_dask.sources.names import require_columns
 from dc_dask.sources.source import Source
 
@@ -24,6 +25,7 @@ MOST_READ_APART = 4
 LATE_SHARE = 0.1
 # Rows without a batch may come at this many times their usual rate, besides the tolerance.
 STRAY_LEEWAY = 2
+FEWEST_TO_GUESS = 4
 
 
 class SplitReader:
@@ -44,7 +46,9 @@ class SplitReader:
         (column,) = require_columns([table.batch_by], source.columns, "batch_by")
         batching = Batching(column, monitors.period)
         self._batches = Batches(source, batching, self._start.batches, self._since(), now, progress)
-        self._period = monitors.period if self._batches.is_dated else self._start.period
+        if not (table.period or self._recorded) and (period := self._long_period()):
+            self._batches = Batches(source, Batching(column, period), {}, None, now, progress)
+        self._period = self._batches.batching.period if self._batches.is_dated else self._start.period
         self._monitor = monitors.reading(source, self._period)
 
     def read(self) -> Bookmark:
@@ -67,6 +71,12 @@ class SplitReader:
             stray_rows=strays,
             rewritten=plan.rewritten,
         )
+
+    def _long_period(self) -> str | None:
+        """Watched by day, a monthly table would be overdue on most days."""
+        starts = [start for label in self._batches.labels if (start := start_of(label)) is not None]
+        period = guess_period(starts) if len(starts) >= FEWEST_TO_GUESS else None
+        return period if period in ("M", "Q", "Y") else None
 
     def _since(self) -> str | None:
         """The first batch that `recheck` lets the source look at. One that is overdue may still come."""

@@ -288,6 +288,14 @@ def test_batches_of_other_kinds(empty_lake, spell, period, last):
     assert run(15) == [(last, "failed")]
 
 
+def test_a_monthly_table_is_known_as_such(empty_lake):
+    for month in range(8, 13):
+        empty_lake.load(f"2023-{month:02}", orders(month))
+    empty_lake.configure()
+    assert empty_lake.checked(0) == [("2023-12-01", "passed")]
+    assert [empty_lake.table(day)["overdue"] for day in (20, 40)] == [[], ["2024-01-01"]]
+
+
 def test_a_table_with_no_rows_does_not_pass(empty_lake):
     dated([0]).head(0).to_parquet(empty_lake.folder / "orders.parquet")
     empty_lake.configure(source="orders.parquet")
