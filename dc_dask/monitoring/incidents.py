@@ -11,13 +11,13 @@ import pandas as pd
 from dc_dask.monitoring.history import History, Period, Row
 from dc_dask.monitoring.ids import BatchId
 from dc_dask.monitoring.learning import LEARNING
+from dc_dask.monitoring.overdue import NEVER_CAME
 from dc_dask.monitoring.records import ACCEPTED, ERROR, FAILED, LEFT_OUT, causes_of
 from dc_dask.report.text import visible
 from dc_dask.scanning.periods import time_in
 from dc_dask.signals.findings import Cause
 
 OPEN, ENDED = "open", "ended"
-NEVER_CAME = "It never came."
 _FRAME_COLUMNS = ["first", "last", "batches", "columns", "reason", "status", "note"]
 
 

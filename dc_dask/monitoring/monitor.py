@@ -20,12 +20,12 @@ from dc_dask.monitoring.fixed import FixedStandard
 from dc_dask.monitoring.history import History, Row
 from dc_dask.monitoring.ids import LONGEST_NAME_BYTES, BatchId, storable
 from dc_dask.monitoring.learning import LearningStandard
-from dc_dask.monitoring.overdue import overdue_ids
+from dc_dask.monitoring.overdue import overdue_batches
 from dc_dask.monitoring.partitions import stamp_partitions
 from dc_dask.monitoring.recording import Recorder
-from dc_dask.monitoring.records import ERROR, LEARNED, LEFT_OUT, to_frame
+from dc_dask.monitoring.records import ERROR, LEFT_OUT, to_frame
 from dc_dask.monitoring.reporting import write_report
-from dc_dask.scanning.periods import period_code, time_in
+from dc_dask.scanning.periods import period_code
 from dc_dask.signals.settings import DEFAULT_TOLERANCE, Tolerance, read_settings
 from dc_dask.sources.names import Names
 from dc_dask.sources.opening import open_source
@@ -156,16 +156,7 @@ class Monitor:
     def overdue(self, now: Any = None) -> list[str]:
         """The ids of batches whose period had ended by `now`, and that usually come but have not."""
         period, past = self._standard.calendar(self._history)
-        rows = self._history.checks()
-        excused = {row["batch_id"] for row in rows if row["reason"] == incidents.NEVER_CAME}
-        came = [row for row in rows if row["batch_id"] not in excused]
-        dated = [(row["batch_time"] or time_in(row["batch_id"]), row["status"]) for row in came]
-        times = [moment for moment, _ in dated if moment is not None]
-        # Gaps among the batches that were only learned from are history.
-        learned = [moment for moment, status in dated if moment is not None and status in (LEARNED, LEFT_OUT)]
-        since = max(learned, default=min(times, default=max(past, default=None)))
-        missing = overdue_ids([*past, *times], since, self._period or period, now)
-        return [batch for batch in missing if batch not in excused]
+        return overdue_batches(self._history.checks(), past, self._period or period, now)
 
     def history(self, *, superseded: bool = False) -> pd.DataFrame:
         """One row for each batch of each period. With `superseded`, also the rows that were replaced."""

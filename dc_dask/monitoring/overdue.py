@@ -6,12 +6,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dc_dask.monitoring.history import Row
+from dc_dask.monitoring.records import LEARNED, LEFT_OUT
 from dc_dask.scanning.batches import MAX_BATCHES
-from dc_dask.scanning.periods import SECONDS, guess_period, label_of, periods_of
+from dc_dask.scanning.periods import SECONDS, guess_period, label_of, periods_of, time_in
 from dc_dask.signals.window import window_size
 
+NEVER_CAME = "It never came."
 # A weekday or an hour is expected if it came at least this often, beside the one that came most reliably.
 _EXPECTED_PART = 1 / 2
+
+
+def overdue_batches(rows: Sequence[Row], past: Sequence[float], period: str | None, now: Any) -> list[str]:
+    """From a monitor's checks, and the times of the batches in its baseline."""
+    current = [row for row in rows if not row["superseded"]]
+    # An absence that was accepted is not overdue, but nor does it show that such batches come.
+    excused = {row["batch_id"] for row in current if row["reason"] == NEVER_CAME}
+    came = [row for row in current if row["batch_id"] not in excused]
+    dated = [(row["batch_time"] or time_in(row["batch_id"]), row["status"]) for row in came]
+    times = [moment for moment, _ in dated if moment is not None]
+    # Gaps among the batches that were only learned from are history.
+    learned = [moment for moment, status in dated if moment is not None and status in (LEARNED, LEFT_OUT)]
+    since = max(learned, default=min(times, default=max(past, default=None)))
+    return [batch for batch in overdue_ids([*past, *times], since, period, now) if batch not in excused]
 
 
 def overdue_ids(came: Sequence[float], watched_from: float | None, period: str | None, now: Any) -> list[str]:
