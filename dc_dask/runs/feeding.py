@@ -3,6 +3,7 @@
 import bisect
 import itertools
 from collections.abc import Collection
+from dataclasses import dataclass
 from datetime import datetime
 
 import msgspec
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from dc_dask.monitoring.history import History
+from dc_dask.monitoring.overdue import overdue_batches
 from dc_dask.monitoring.records import ERROR
 from dc_dask.runs.memory import Bookmark, move_bookmark
 from dc_dask.runs.monitors import Monitors
@@ -24,28 +26,41 @@ from dc_dask.sources.source import Source
 _AT_ONCE = 0.0
 
 
-def feed(table: Table, history: History, before: Standing, now: datetime, progress: bool) -> list[list[str]]:
-    """Returns the stretches of batches that are overdue."""
+@dataclass(frozen=True)
+class Fed:
+    """`overdue` has the stretches of batches that are missing."""
+
+    has_read: bool
+    overdue: list[list[str]]
+
+
+def feed(table: Table, history: History, before: Standing, now: datetime, progress: bool) -> Fed:
     start = before.memory.bookmark
     end = start or Bookmark()
     monitors, clock = Monitors(table, history, end), _clock(table, now)
     stamped = stamp_table(table)  # before any read, so that a write during one shows next time
-    stamp = stamped.stamp
-    is_unchanged = stamp is not None and (stamp, monitors.settings) == (end.stamp, end.settings)
-    if not is_unchanged or (end.until is not None and clock.timestamp() >= end.until):
+    is_unchanged = stamped.stamp is not None and (stamped.stamp, monitors.settings) == (
+        end.stamp,
+        end.settings,
+    )
+    must_read = not is_unchanged or (end.until is not None and clock.timestamp() >= end.until)
+    if must_read:
+        source = stamped.open()
         if table.batch_by is None:
-            end = _take_snapshot(stamped.open(), monitors, before, clock, progress)
+            end = _take_snapshot(source, monitors, before, clock, progress)
         else:
-            end = SplitReader(
-                table, stamped.open(), monitors, history, before, clock.timestamp(), progress
-            ).read()
-        stamp = stamp if all(seen.checksum for seen in end.batches.values()) else None
+            end = SplitReader(table, source, monitors, history, before, clock.timestamp(), progress).read()
+        stamp = stamped.stamp if all(seen.checksum for seen in end.batches.values()) else None
         end = msgspec.structs.replace(end, stamp=stamp, settings=monitors.settings, given=monitors.given)
         move_bookmark(history, start, end)
-    if table.batch_by is None:
-        return []
+    if table.batch_by is None:  # a snapshot that was missed can't be made up for
+        return Fed(must_read, [])
+    if must_read or not monitors.learns:
+        missing = monitors.current.overdue(clock)
+    else:  # the same, without another look at the history
+        missing = overdue_batches(before.rows, [], end.period, clock)
     came = {*before.current, *(label for label, seen in end.batches.items() if seen.rows)}
-    return _stretches([label for label in monitors.current.overdue(clock) if label not in came], came)
+    return Fed(must_read, _stretches([label for label in missing if label not in came], came))
 
 
 def _clock(table: Table, now: datetime) -> pd.Timestamp:

@@ -12,7 +12,7 @@ from dc_dask.monitoring.records import LEARNED, LEFT_OUT, to_frame, to_json
 from dc_dask.report.text import shorten
 from dc_dask.runs import outbox
 from dc_dask.runs.document import ChecksFileError
-from dc_dask.runs.feeding import feed
+from dc_dask.runs.feeding import Fed, feed
 from dc_dask.runs.memory import locked
 from dc_dask.runs.notices import Wording
 from dc_dask.runs.sending import Sender
@@ -86,23 +86,25 @@ class Run:
     def _check(self, table: Table | UnusableTable) -> Outcome:
         history, wording = History(self.database, table.name), Wording(table.name, self._checks.history_word)
         before = Standing.of(history)
-        if table.notify:
-            start_telling(history, before)
+        if table.notify and before.memory.told is None:
+            start_telling(history, before.last_id)
+            before = Standing.of(history)
         # What can't be read can't be told from what has not come, so after an error the overdue stay.
-        overdue, error, failure = before.memory.overdue, None, None
+        fed, error, failure = Fed(has_read=True, overdue=before.overdue), None, None
         if isinstance(table, UnusableTable):
             error = table.reason
         else:
             try:
-                overdue = feed(table, history, before, self._now, self._progress)
+                fed = feed(table, history, before, self._now, self._progress)
             except HistoryError:
                 raise
             except Exception as caught:  # whatever it is, the other tables must be checked
                 error, failure = _describe(caught), caught
-        if (error, overdue) != (before.memory.error, before.memory.overdue):
+        is_news = (error, fed.overdue) != (before.memory.error, before.memory.overdue)
+        if is_news:
             with locked(history) as row:
-                row.update(error=error, overdue=overdue)
-        standing, deliveries = Standing.of(history), []
+                row.update(error=error, overdue=fed.overdue)
+        standing, deliveries = Standing.of(history) if fed.has_read or is_news else before, []
         if table.notify:  # without receivers, the news is left for a run that has some
             queue_notices(history, standing, wording)
             deliveries = list(outbox.deliver(history, table.notify, self._sender))

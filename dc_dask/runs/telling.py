@@ -12,12 +12,11 @@ from dc_dask.runs.standing import Standing, alarm_of
 MOST_TOLD_APART = 3
 
 
-def start_telling(history: History, standing: Standing) -> None:
+def start_telling(history: History, last_id: int) -> None:
     """Before a table's first read: what has ended by now is no news, but what a killed run records is."""
-    if standing.memory.told is None:
-        with locked(history) as row:
-            if row.memory.told is None:
-                row.update(told=Told([], standing.last_id))
+    with locked(history) as row:
+        if row.memory.told is None:
+            row.update(told=Told([], last_id))
 
 
 def queue_notices(history: History, standing: Standing, wording: Wording) -> None:
