@@ -133,7 +133,8 @@ def _print_outcomes(outcomes: list["Outcome"]) -> None:
 def _activity(outcome: "Outcome") -> str:
     from dc_dask.runs.standing import span_of
 
-    done = [f"learned {outcome.learned:,} past batches"] if outcome.learned else []
+    past = "1 past batch" if outcome.learned == 1 else f"{outcome.learned:,} past batches"
+    done = [f"learned {past}"] if outcome.learned else []
     if outcome.judged:
         done.append(f"checked {span_of([row['batch_id'] for row in outcome.judged])}")
     return ", ".join(done) or ("could not be checked" if outcome.standing.memory.error else "nothing new")

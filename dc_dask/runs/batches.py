@@ -1,6 +1,6 @@
 """The batches that a table holds now, and the rows of some of them."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -51,20 +51,22 @@ class Calendar:
 class Batches:
     """Asks the source for its stamps, and reads only where those differ from the ones `seen`.
 
-    Batches before `since` are taken to be as they were seen. `finished` has those that had ended by `now`,
-    in order, and `until` is when the next one will have.
+    Only changes in the `columns` count. Batches before `since` are taken to be as they were seen. `finished`
+    has those that had ended by `now`, in order, and `until` is when the next one will have.
     """
 
     def __init__(
         self,
         source: Source,
         batching: Batching,
+        columns: list[Hashable],
         seen: Mapping[str, Seen],
         since: str | None,
         now: float,
         progress: bool,
     ) -> None:
         self.source, self.batching, self._since, self._progress = source, batching, since, progress
+        self._columns = columns
         recent = source.between(batching.column, since)
         stamps = recent.stamps(batching.column, batching.period)
         found = self._read_all(recent) if stamps is None else {}
@@ -72,9 +74,8 @@ class Batches:
         self._present = {*found, *(stamps or ())}
         calendar = Calendar.of(self._present, batching.period)
         ended = [label for label, end in calendar.ends.items() if end <= now]
-        found |= (
-            self._confirmed(stamps, [label for label in ended if label not in found], seen) if stamps else {}
-        )
+        if stamps:
+            found |= self._confirmed(stamps, [label for label in ended if label not in found], seen)
         self.is_dated = calendar.is_dated
         self.until = min((end for end in calendar.ends.values() if end > now), default=None)
         self.seen = {label: found[label] for label in ended}
@@ -98,10 +99,10 @@ class Batches:
 
     def _read_all(self, rows: Source) -> dict[str, Seen]:
         try:
-            return tally(rows, self.batching, self._progress)
+            return tally(rows, self.batching, self._columns, self._progress)
         except AmbiguousDatesError:
             self.batching = Survey.of(self.source, {}, self.batching, 0, self._progress).batching
-            return tally(rows, self.batching, self._progress)
+            return tally(self.source, self.batching, self._columns, self._progress)
 
     def _confirmed(
         self, stamps: Mapping[str, str], labels: list[str], seen: Mapping[str, Seen]
@@ -113,7 +114,7 @@ class Batches:
         changed = [label for label in labels if label in seen and label not in found]
         # Apart, since a source reads all that lies between the batches that it is asked for.
         for group in filter(None, (changed, [label for label in labels if label not in seen])):
-            tallies = tally(self.rows_of(group), self.batching, self._progress)
+            tallies = tally(self.rows_of(group), self.batching, self._columns, self._progress)
             for label in group:
                 found[label] = msgspec.structs.replace(tallies.get(label, _NO_ROWS), stamp=stamps[label])
         return found

@@ -1,5 +1,6 @@
 """Reads the planned batches of a table that has `batch_by`, and records them."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 from dc_dask.monitoring.history import History, Row
@@ -16,7 +17,7 @@ from dc_dask.scanning.batches import Batching
 from dc_dask.scanning.periods import guess_period
 from dc_dask.signals.settings import DEFAULT_TOLERANCE
 from dc_dask.sources.calendar import NO_BATCH, start_of
-from dc_dask.sources.names import require_columns
+from dc_dask.sources.names import match_columns, require_columns
 from dc_dask.sources.source import Source
 
 # So few batches are read one by one, and one that can't be read stops no other. More share one read.
@@ -44,10 +45,10 @@ class SplitReader:
         self._has_new_settings = self._start.settings not in ("", monitors.settings)
         self._recorded = self._recorded_batches()
         (column,) = require_columns([table.batch_by], source.columns, "batch_by")
-        batching = Batching(column, monitors.period)
-        self._batches = Batches(source, batching, self._start.batches, self._since(), now, progress)
+        batching, watched = Batching(column, monitors.period), _watched(table, source)
+        self._batches = Batches(source, batching, watched, self._start.batches, self._since(), now, progress)
         if not (table.period or self._recorded) and (period := self._long_period()):
-            self._batches = Batches(source, Batching(column, period), {}, None, now, progress)
+            self._batches = Batches(source, Batching(column, period), watched, {}, None, now, progress)
         self._period = self._batches.batching.period if self._batches.is_dated else self._start.period
         self._monitor = monitors.reading(source, self._period)
 
@@ -164,3 +165,12 @@ class SplitReader:
         given = self._table.options.get("tolerance", DEFAULT_TOLERANCE)
         shares = {"*": DEFAULT_TOLERANCE} | (given if isinstance(given, dict) else {"*": given})
         return shares.get(str(self._table.batch_by), shares["*"])
+
+
+def _watched(table: Table, source: Source) -> list[Hashable]:
+    """Others, such as the time of the last refresh, may change in every row on every run."""
+    options = table.options
+    ignored = match_columns(options.get("ignore", ()), source.columns).values()
+    named = [name for key in ("columns", "key", "segment_by") for name in options.get(key, ())]
+    chosen = match_columns(named, source.columns).values() if "columns" in options else source.columns
+    return [name for name in chosen if name not in ignored]

@@ -19,9 +19,8 @@ from dc_dask.stats.tallies import scramble
 _ROW_HASH = "\0row hash"
 
 
-def tally(source: Source, batching: Batching, progress: bool) -> dict[str, Seen]:
-    """A checksum depends neither on the rows' order, nor on a column in which the batch has only nulls."""
-    columns = list(source.columns)
+def tally(source: Source, batching: Batching, columns: list[Hashable], progress: bool) -> dict[str, Seen]:
+    """A checksum of the `columns` depends neither on the rows' order, nor on one that has only nulls."""
     scan = Scan(columns, _total, int.__add__, select=partial(_with_hashes, columns))
     batches = run_job(source, as_job(batching.split(scan, Held(MAX_BATCHES))), progress=progress)
     return {label: Seen(batch.rows, f"{(batch.summary or 0) % 2**64:x}") for label, batch in batches.items()}

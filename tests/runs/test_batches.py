@@ -117,6 +117,17 @@ def test_a_fault_in_every_batch_of_a_rewritten_table_is_held_against_its_past(la
     assert [row["status"] for row in rewrite(9, 1)["batches"]] == ["passed", "passed"]
 
 
+def test_a_refresh_that_changes_only_an_ignored_column_hides_no_other_change(empty_lake):
+    def refresh(number, spoiled):
+        for day in range(6):
+            empty_lake.load(day, orders(day, 1000 if day == spoiled else 1).assign(refresh=number))
+        return empty_lake.checked(5)
+
+    empty_lake.configure(ignore="refresh")
+    refresh(1, None)
+    assert refresh(2, 4) == [(date(4), "failed")]
+
+
 def test_a_new_column_leaves_old_batches_alone_and_a_dropped_one_fails(empty_lake):
     empty_lake.configure(source="sqlite:///shop.db", table="orders")
     with closing(sqlite3.connect(empty_lake.folder / "shop.db", isolation_level=None)) as shop:
