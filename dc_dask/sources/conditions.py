@@ -15,11 +15,13 @@ from numpy.typing import NDArray
 
 from dc_dask.cells.numbers import LARGEST_EXACT_FLOAT, read_numbers
 from dc_dask.cells.text import to_arrow
-from dc_dask.cells.times import is_timestamp, needs_day_order, puts_day_first, read_seconds
-from dc_dask.sources.calendar import NO_BATCH, YEARS_1_TO_9999, is_time, value_labels
+from dc_dask.cells.times import DAY, is_timestamp, needs_day_order, puts_day_first, read_seconds
+from dc_dask.sources.calendar import NO_BATCH, YEARS_1_TO_9999, is_time, start_of, value_labels
 
 Mask = NDArray[np.bool_]
 Number = int | float
+
+BIGINTS = range(-(2**63), 2**63)
 
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _STARTS_AS_DATE = re.compile(r"\d{4}-\d\d($|-\d\d)")
@@ -108,9 +110,8 @@ class Among:
     @property
     def times(self) -> TimeRange:
         """A range that holds every stored date or time that is kept."""
-        seconds = read_seconds(pd.Series(self.labels, dtype=object))
-        seconds = seconds[is_time(seconds)]
-        return TimeRange(self.column, seconds.min(initial=math.inf), seconds.max(initial=-math.inf) + 1)
+        days = [day for label in self.labels if (day := start_of(label.partition(" ")[0])) is not None]
+        return TimeRange(self.column, min(days, default=math.inf), max(days, default=-math.inf) + DAY)
 
 
 Condition = TimeRange | NumberRange | TextRange | Among

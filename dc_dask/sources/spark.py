@@ -3,6 +3,7 @@
 import functools
 import logging
 import pickle
+import re
 import sys
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, TypeVar
@@ -12,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from dc_dask.sources.arrow import frames_of
-from dc_dask.sources.conditions import Among, Condition, NumberRange, TimeRange
+from dc_dask.sources.conditions import BIGINTS, Among, Condition, NumberRange, TimeRange
 from dc_dask.sources.names import require_distinct
 from dc_dask.sources.records import record_blocks
 from dc_dask.sources.source import Source, Summarize
@@ -22,7 +23,7 @@ S = TypeVar("S")
 _SUMMARIES = "number long, summary binary"
 _TIMES = ("date", "timestamp", "timestamp_ntz")
 _INTEGERS = ("tinyint", "smallint", "int", "bigint")
-_LARGEST_BIGINT = 2**63 - 1
+_AS_TEXT = ("variant", "interval", "interval year", "interval month", "interval year to month")
 
 logger = logging.getLogger("dc_dask")
 
@@ -46,15 +47,15 @@ class SparkSource(Source):
     def fold(self, columns: list[Hashable], summarize: Summarize[S], merge: Callable[[S, S], S]) -> S:
         from pyspark.errors import PythonException
 
-        summaries = self._frame.select(list(map(_column, columns))).mapInArrow(
-            functools.partial(_summarize_partition, summarize), _SUMMARIES
-        )
+        # By position, since `mapInArrow` takes a dot in a name for a nested field.
+        cells = self._frame.select([self._cells(name).alias(f"c{at}") for at, name in enumerate(columns)])
+        summaries = cells.mapInArrow(functools.partial(_summarize_partition, columns, summarize), _SUMMARIES)
         # Samples of a thousand partitions would add up to a table, so one executor merges them.
         ordered = summaries.repartition(1).sortWithinPartitions("number")
         try:
             merged = ordered.mapInArrow(functools.partial(_merge_partitions, merge), _SUMMARIES).collect()
         except PythonException as error:
-            if "ModuleNotFoundError" not in str(error):
+            if not re.search("ModuleNotFoundError|ImportError", str(error)):
                 raise
             logger.warning(
                 "Every row goes to Spark's driver. Install dc-dask on its executors to avoid that."
@@ -66,7 +67,7 @@ class SparkSource(Source):
         """Through the driver, a partition at a time."""
         # As objects, times would be in the driver's zone, and not in the session's.
         cells = [
-            _column(name).cast("timestamp_ntz") if self._types[name] == "timestamp" else _column(name)
+            _column(name).cast("timestamp_ntz") if self._types[name] == "timestamp" else self._cells(name)
             for name in columns
         ]
         # Python has no 32-bit float, and in 64 bits their 0.1 would be the label 0.10000000149.
@@ -82,17 +83,22 @@ class SparkSource(Source):
                 first, last = map(str, condition.days())
                 return SparkSource(self._frame.where((cell >= first) & (cell.cast("date") <= last)))
             case NumberRange() if kind in _INTEGERS:
-                ends = (
-                    max(-_LARGEST_BIGINT - 1, min(end, _LARGEST_BIGINT))
-                    for end in (condition.start, condition.stop)
-                )
+                ends = (max(BIGINTS[0], min(end, BIGINTS[-1])) for end in (condition.start, condition.stop))
                 return SparkSource(self._frame.where(cell.between(*ends)))
             case Among(wants_nulls=False) if kind in _TIMES:
                 return self.narrowed(condition.times)
             case Among(wants_nulls=False) if kind in _INTEGERS:
-                codes = [code for code in condition.integers if code.bit_length() < 64 or code == -(2**63)]
+                codes = [code for code in condition.integers if code in BIGINTS]
                 return SparkSource(self._frame.where(cell.isin(codes)))
         return self
+
+    def _cells(self, name: Hashable) -> Any:
+        """Arrow would hold the inner parts of these types, or refuse them."""
+        if self._types[name] == "vector":
+            from pyspark.ml.functions import vector_to_array
+
+            return vector_to_array(_column(name))
+        return _column(name).cast("string") if self._types[name] in _AS_TEXT else _column(name)
 
 
 def _column(name: Hashable) -> Any:
@@ -102,12 +108,12 @@ def _column(name: Hashable) -> Any:
 
 
 def _summarize_partition(
-    summarize: Summarize[Any], batches: Iterator[pa.RecordBatch]
+    columns: list[Hashable], summarize: Summarize[Any], batches: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     from pyspark import TaskContext
 
     number = TaskContext.get().partitionId()  # type: ignore[union-attr]
-    yield _packed(number, summarize(number, frames_of(batches)))
+    yield _packed(number, summarize(number, frames_of(batch.rename_columns(columns) for batch in batches)))
 
 
 def _merge_partitions(

@@ -22,6 +22,9 @@ from great_expectations.validator.validator import Validator
 
 import dc_dask
 import dc_expectations as dce
+from dc_dask.sources import records
+from dc_dask.sources.calendar import value_labels
+from dc_dask.sources.databases import postgres_copy
 from dc_expectations import streams
 from tests.checks.test_nested import as_objects, baskets
 from tests.expectations.support import (
@@ -44,7 +47,8 @@ SERVICES = [pytest.param(engine, marks=pytest.mark.services) for engine in ("pos
 @pytest.fixture
 def load(request, context, tmp_path, monkeypatch):
     """Puts a pandas frame in the engine that the test names, and returns it as a batch."""
-    monkeypatch.setattr(streams, "BLOCK_CELLS", 1)  # several blocks, even from small tables
+    monkeypatch.setattr(records, "BLOCK_CELLS", 1)  # several blocks, even from small tables
+    monkeypatch.setattr(postgres_copy, "CHUNK_BYTES", 10_000)
 
     def load_frame(frame):
         path = tmp_path / f"{name()}.{request.param}"
@@ -137,8 +141,10 @@ class TestEveryEngine:
 
 
 @pytest.mark.parametrize("load", ["sqlite", SERVICES[0]], indirect=True)
-def test_sql_checks_share_a_streamed_query(baseline, load):
+def test_sql_checks_share_a_streamed_query(baseline, load, monkeypatch):
     batch, queries = load(orders()), []
+    copy = mock.Mock(wraps=postgres_copy.copied_blocks)
+    monkeypatch.setattr(streams, "copied_blocks", copy)
 
     def record(connection, cursor, statement, parameters, execution, many):
         if "weight" in statement:
@@ -150,7 +156,94 @@ def test_sql_checks_share_a_streamed_query(baseline, load):
         assert all(result.success for result in validate(batch, expectations))
     finally:
         sa.event.remove(sa.Engine, "before_cursor_execute", record)
-    assert queries == [streams.SMALLEST_BLOCK_ROWS]
+    is_postgres = batch.datasource.type == "postgres"
+    assert (queries, copy.call_count) == (([], 1) if is_postgres else ([records.SMALLEST_BLOCK_ROWS], 0))
+
+
+def postgres_batch(context, request, driver, *statements, **options):
+    """The table `t`, on an engine whose one connection has run the statements."""
+    url = request.getfixturevalue("postgres_url").replace("psycopg2", driver)
+    source = context.data_sources.add_postgres(
+        name(), connection_string=url, kwargs={"poolclass": sa.StaticPool}, **options
+    )
+    with source.get_execution_engine().get_connection() as connection:
+        for statement in statements:
+            connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
+        connection.commit()
+    return source.add_query_asset("t", "select * from t").add_batch_definition_whole_table("all").get_batch()
+
+
+def stream_of(batch, **domain):
+    return streams.sql_stream(batch.data.execution_engine, {"batch_id": loaded(batch), **domain})
+
+
+COPIED_CELLS = {
+    "text": ["''", "'NULL'", "E'a,\"b\"\\r\\n\\\\.'", "'Köln'"],
+    "bigint": [str(2**62 + 1)],
+    "real": ["0.1", "'Infinity'", "'-Infinity'", "'NaN'"],
+    "numeric": ["1.50", "1e30"],
+    "numeric(6, 2)": ["1.5", "'NaN'"],
+    "boolean": ["true", "false"],
+    "date": ["'2024-02-29'", "'infinity'"],
+    "timestamp": ["'2024-02-29 01:02:03.5'"],
+    "timestamptz": ["'2024-02-29 23:00+00'"],
+    "uuid": ["'12345678-1234-5678-1234-567812345678'"],
+    "jsonb": ["""'{"b": [1, 2.0], "a": null}'""", """'"word"'""", "'null'"],
+    "mood": ["'glad'"],
+}
+
+
+@pytest.mark.services
+@pytest.mark.parametrize("driver", ["psycopg2", "psycopg"])
+def test_copied_cells_are_those_that_the_driver_gives(context, request, monkeypatch, driver):
+    definitions = ", ".join(f'"{kind} %" {kind}' for kind in COPIED_CELLS)
+    inserts = [
+        f'insert into t ("{kind} %") values ({cell})' for kind in COPIED_CELLS for cell in COPIED_CELLS[kind]
+    ]
+    batch = postgres_batch(
+        context,
+        request,
+        driver,
+        "set timezone = 'Asia/Tokyo'",
+        "create type pg_temp.mood as enum ('glad')",
+        f"create temporary table t ({definitions})",
+        *[each for each in inserts if driver == "psycopg2" or "infinity" not in each],  # the other refuses it
+    )
+
+    def labels():
+        stream = stream_of(batch)
+        found = [value_labels(pd.concat(stream.blocks([column]))[column]) for column in stream.columns]
+        return [[texts[index] for index in indices] for indices, texts in found]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(streams, "record_blocks", None)  # every column must be copied
+        copied = labels()
+    monkeypatch.setattr(streams, "copyable_columns", lambda *_: {})
+    assert copied == labels()
+    assert "2024-03-01 08:00:00" in copied[list(COPIED_CELLS).index("timestamptz")]
+
+
+@pytest.mark.services
+@pytest.mark.parametrize("driver", ["psycopg2", "psycopg"])
+def test_a_copy_sees_the_session_and_reports_its_errors(context, request, monkeypatch, driver):
+    monkeypatch.setattr(postgres_copy, "CHUNK_BYTES", 100)
+    monkeypatch.setattr("dc_dask.sources.arrow.PIECE_BYTES", 100)
+    batch = postgres_batch(
+        context,
+        request,
+        driver,
+        "set shop.tenant = '1'",
+        "create temporary view t as select n, 'it''s ' || n % 4 || '%' as label, 1 / (n - 2001) as fails "
+        "from generate_series(1, 4000) n where n % 2 = current_setting('shop.tenant')::int",
+    )
+    stream = stream_of(batch, row_condition=Column("label").is_in(["it's 3%", "it's 2%"]))
+    assert pd.concat(stream.blocks(["n"]))["n"].tolist() == list(range(3, 4000, 4))
+    with pytest.raises(Exception, match="division by zero"):
+        list(stream_of(batch).blocks(["fails"]))
+    unfinished = iter(stream.blocks(["n"]))
+    next(unfinished)
+    unfinished.close()
+    assert sum(map(len, stream.blocks(["n"]))) == 1000
 
 
 @pytest.mark.parametrize("load", ["sqlite", SERVICES[0]], indirect=True)
@@ -277,7 +370,9 @@ def test_sql_codes_keep_their_digits(load, tmp_path, sql_type):
         source.add_table_asset(table, table_name=table).add_batch_definition_whole_table("all").get_batch()
     )
     blocks = streams.sql_stream(batch.data.execution_engine, {"batch_id": loaded(batch)}).blocks(["code"])
-    assert [cell and Decimal(str(cell)) for block in blocks for cell in block["code"]] == cells
+    assert [
+        None if pd.isna(cell) else Decimal(str(cell)) for block in blocks for cell in block["code"]
+    ] == cells
     assert_matches_its_file(batch, pa.table({"code": pa.array(cells, arrow_type)}), tmp_path)
 
 
@@ -328,7 +423,7 @@ SPARK_COLUMNS = {
 @pytest.mark.services
 @pytest.mark.parametrize("spark_type", SPARK_COLUMNS)
 def test_spark_cells_match_their_parquet_file(context, request, tmp_path, monkeypatch, spark_type):
-    monkeypatch.setattr(streams, "BLOCK_CELLS", 1)
+    monkeypatch.setattr(records, "BLOCK_CELLS", 1)
     arrow_type, choices = SPARK_COLUMNS[spark_type]
     table = pa.table({"code": pa.array(codes(0, choices), arrow_type)})
     pq.write_table(table, tmp_path / "batch.parquet")

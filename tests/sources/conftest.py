@@ -1,5 +1,6 @@
 import pytest
 
+from tests.cli.conftest import command  # noqa: F401
 from tests.files.conftest import tiny_pieces  # noqa: F401
 from tests.files.test_remote import s3  # noqa: F401
 from tests.services import postgres_url, spark  # noqa: F401

@@ -9,11 +9,10 @@ import math
 
 from dc_dask.cells.times import EPOCH_SECONDS, TICKS_A_SECOND
 from dc_dask.sources.calendar import HOUR
-from dc_dask.sources.conditions import Among, Condition, Number, NumberRange, TimeRange
+from dc_dask.sources.conditions import BIGINTS, Among, Condition, Number, NumberRange, TimeRange
 from dc_dask.sources.databases.database import Column, Database, Holds, Values
 
 EVERY_ROW, NO_ROW = "1 = 1", "1 = 0"
-_BIGINTS = range(-(2**63), 2**63)
 _MOST_LISTED_VALUES = 500
 _DATE_LENGTH, _HOUR_LENGTH = len("2024-04-01"), len("2024-04-01T06")
 _TIMES = (Holds.TIMES, Holds.ZONED_TIMES)
@@ -104,7 +103,7 @@ def _on_numbers(condition: Condition, column: Column, values: Values) -> str:
             spans.append(tuple(day.year * 10_000 + day.month * 100 + day.day for day in condition.days()))
             return " OR ".join(f"({_from_to(cell, low, high, values)})" for low, high in spans)
         case Among() if column.holds is Holds.INTEGERS or len(condition.integers) == len(condition.labels):
-            if all(code in _BIGINTS for code in condition.integers):
+            if all(code in BIGINTS for code in condition.integers):
                 return _listed(cell, [values.bind(code, "BIGINT") for code in condition.integers])
         case Among() if column.holds is Holds.NUMBERS_OR_TEXT:
             return f"{cell} IS NOT NULL"
@@ -129,9 +128,9 @@ def _on_text(condition: Condition, cell: str, values: Values) -> str:
 def _from_to(cell: str, low: Number, high: Number, values: Values) -> str:
     """Widened to whole numbers, which compare exactly with every numeric type."""
     tests = [f"{cell} IS NOT NULL"]
-    if math.isfinite(low) and math.floor(low) in _BIGINTS:
+    if math.isfinite(low) and math.floor(low) in BIGINTS:
         tests.append(f"{cell} >= {values.bind(math.floor(low), 'BIGINT')}")
-    if math.isfinite(high) and math.ceil(high) in _BIGINTS:
+    if math.isfinite(high) and math.ceil(high) in BIGINTS:
         tests.append(f"{cell} <= {values.bind(math.ceil(high), 'BIGINT')}")
     return " AND ".join(tests)
 
