@@ -3,6 +3,7 @@
 Import a fixture into the test module or conftest that needs it.
 """
 
+import contextlib
 import glob
 import os
 import shutil
@@ -35,6 +36,12 @@ def free_port():
 
 @pytest.fixture(scope="session")
 def postgres_url():
+    with postgres_server() as url:
+        yield url
+
+
+@contextlib.contextmanager
+def postgres_server():
     """The SQLAlchemy URL of an empty database on a PostgreSQL server of our own."""
     programs = postgres_programs()
     with tempfile.TemporaryDirectory(prefix="postgres-") as folder:
@@ -85,6 +92,8 @@ def spark():
         patch.setitem(os.environ, "SPARK_LOCAL_IP", "127.0.0.1")
         patch.setitem(os.environ, "PYSPARK_PYTHON", sys.executable)
         builder = SparkSession.builder.master("local[1]").config("spark.driver.host", "127.0.0.1")
+        # Optimising the Java code would take longer than these small jobs do.
+        builder = builder.config("spark.driver.extraJavaOptions", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
         session = builder.config("spark.ui.enabled", "false").getOrCreate()
     yield session
     session.stop()

@@ -75,7 +75,7 @@ def batch_labels(cells: pd.Series, period: str, day_first: bool | None) -> Label
 
 
 def period_labels(seconds: Floats, period: str) -> Labelled:
-    indices, hours = pd.factorize(np.where(is_time(seconds), seconds // HOUR, np.nan))
+    indices, hours = pd.factorize(np.where(is_time(seconds), seconds, np.nan) // HOUR)
     return _merged(indices, label_of(hours * HOUR, period))
 
 

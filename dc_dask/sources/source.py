@@ -34,7 +34,7 @@ and whose `str` names the file, the line and the cause. The cells of sound rows 
 
 
 class ChangedWhileReadError(Exception):
-    """The table was written while its parts were read, so they may have lost or doubled rows."""
+    """A writer got in the way of a read in parts, which must now be done by one reader."""
 
 
 class Source:
@@ -65,7 +65,7 @@ class Source:
     def steady(self) -> AbstractContextManager["Source"]:
         """The table held still, so that it can be cut into parts. Their tasks must end within the context.
 
-        A table that can't be held raises `ChangedWhileReadError` on leaving, if it was written meanwhile.
+        Where a writer can't be kept out, a task or the context's exit raises `ChangedWhileReadError`.
         """
         return nullcontext(self)
 
@@ -148,6 +148,9 @@ class Stream(Source):
     def table(self) -> "Stream":
         return self
 
+    def meeting(self, condition: Condition) -> Source:
+        return super().meeting(condition).table()
+
 
 @dataclass(frozen=True)
 class View(Stream):
@@ -155,8 +158,11 @@ class View(Stream):
 
     whole: Source
 
-    def meeting(self, condition: Condition) -> "Source":
-        return Source.table(self.whole.meeting(condition))
+    def where(self, select: Select, columns: Iterable[Hashable]) -> Source:
+        return self.whole.where(select, columns).table()
+
+    def meeting(self, condition: Condition) -> Source:
+        return self.whole.meeting(condition).table()
 
     def stamp(self) -> str | None:
         return self.whole.stamp()

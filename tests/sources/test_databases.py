@@ -3,8 +3,10 @@
 import datetime as dt
 import os
 import sys
+import time
 import traceback
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from urllib.parse import urlencode
 
@@ -348,10 +350,24 @@ def test_parts_share_a_snapshot_while_the_table_is_written(store, small_parts):
         parts = read_parts(steady)
     assert len(parts) > 2
     assert sorted(pd.concat(parts)["n"]) == list(range(ROWS))
-    assert execute(
-        url,
-        "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'dc-dask' AND xact_start IS NOT NULL",
-    ) == [(0,)]
+    execute(url, "SET lock_timeout = '30s'", f"DROP TABLE {table}")  # no session was left holding it
+
+
+@pytest.mark.parametrize("store", [POSTGRES], indirect=True)
+def test_a_reload_that_waits_for_the_parts_does_not_hang_them(store, small_parts, monkeypatch):
+    monkeypatch.setattr("dc_dask.sources.databases.postgres.PART_LOCK_MILLISECONDS", 20)
+    url, compute = numbered(store), Graph.compute
+    reload = [f"TRUNCATE {store.name}", f"INSERT INTO {store.name} VALUES (-1, 'new')"]
+
+    def compute_behind_the_reload(*given, **options):
+        pool.submit(execute, url, *reload)
+        while execute(url, "SELECT count(*) FROM pg_locks WHERE NOT granted") == [(0,)]:
+            time.sleep(0.01)
+        return compute(*given, **options)
+
+    monkeypatch.setattr(Graph, "compute", compute_behind_the_reload)
+    with ThreadPoolExecutor(1) as pool:
+        assert cells_of(url, ["n"]) == {"n": [-1]}
 
 
 @pytest.mark.parametrize("store", ["sqlite"], indirect=True)

@@ -83,13 +83,11 @@ def test_every_store_keeps_the_same_rows(store):
     assert ids(source.between("day", "2024-03-02").among('the "shop"', ["DE", "Köln"])) == [3, 6]
 
 
-@pytest.mark.parametrize("store", ["parquet", *LAKES, *DATABASES, SPARK], indirect=True)
+@pytest.mark.parametrize("store", ["parquet", *LAKES, *DATABASES], indirect=True)
 def test_the_store_does_the_filtering(store):
     source = open_source(store.write(*PIECES))
     has_files = store.kind in ("parquet", *LAKES)
-    typed = ["at", "zoned", "day"]
-    numbers = [] if store.kind == "spark" else ["epoch", "millis", "compact"]
-    for column in [*typed, *numbers, *([] if has_files or store.kind == "spark" else ["iso"])]:
+    for column in [name for name in TIME_COLUMNS if name != "iso" or not has_files]:
         fetched = ids(source.narrowed(range_of(column, "2024-03-02T01:00", "2024-03-02T23:00")))
         assert set(fetched) <= {2, 3, 4}, column
     assert ids(source.narrowed(Among.of("id", [0, 1]))) == [0, 1]
@@ -97,11 +95,16 @@ def test_the_store_does_the_filtering(store):
 
 
 @pytest.mark.parametrize("store", [SPARK], indirect=True)
-def test_spark_keeps_the_same_rows(store):
+def test_spark_does_the_filtering_and_keeps_the_same_rows(store):
     source = open_source(store.write(*PIECES))
-    assert ids(source.between("zoned", "2024-03-01T23:59:59.999999", "2024-03-02T06:30")) == [1, 2]
-    assert ids(source.between("day", None, "2024-03-03").among("code", [LONG + 1, LONG + 6])) == [1]
-    assert ids(source.between("at", "2024-03-03")) == [5, 6]
+    for condition, fetched in [
+        (range_of("zoned", "2024-03-02T01:00", "2024-03-03"), [2, 3]),
+        (range_of("code", LONG + 5, None), [5, 6]),
+        (Among.of("day", ["2024-03-01"]), [0, 1]),
+        (Among.of("id", [4, 2**70]), [4]),
+    ]:
+        assert sorted(pd.concat(source.narrowed(condition).blocks(["id"]))["id"]) == fetched
+    assert ids(source.between("at", "2024-03-01T23:59:59.999999", "2024-03-02T06:30")) == [1, 2]
 
 
 @pytest.mark.parametrize("store", ["parquet", *LAKES, *DATABASES], indirect=True)

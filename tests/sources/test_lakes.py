@@ -8,6 +8,7 @@ import shutil
 import struct
 import uuid
 import zlib
+from decimal import Decimal
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -272,6 +273,22 @@ def test_an_iceberg_folder_whose_current_version_is_in_doubt_is_refused(tmp_path
     iceberg_table(tmp_path, orders().schema)
     with pytest.raises(ValueError, match="more than one table"):
         dc_dask.open_table(folder)
+
+
+@pytest.mark.parametrize("store", LAKES, indirect=True)
+def test_types_are_kept(store):
+    columns = {
+        "id": [0, 1],
+        "a.b": [Decimal("12345678901234567890.12"), None],
+        "basket": [{"items": [{"sku": "x"}], "paid": True}, None],
+        "tags": pa.array([[("k", 1.5)], []], pa.map_(pa.string(), pa.float64())),
+        "at": pa.array([dt.datetime(9999, 12, 31), None], pa.timestamp("us", "UTC")),
+        "raw": [b"\xff", None],
+    }
+    source = open_source(store.write(pa.table(columns)))
+    assert by_id(source) == pa.table(columns).to_pylist()
+    assert ids(source.among("a.b", columns["a.b"][:1])) == ids(source.between("at", "2024-01-01")) == [0]
+    assert source.stamps("basket") is None
 
 
 @pytest.mark.parametrize("store", LAKES, indirect=True)

@@ -1,7 +1,7 @@
 """PostgreSQL, fetched as Arrow through ADBC."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,8 +14,11 @@ from dc_dask.sources.databases.database import ROW, Column, Database, Relation, 
 from dc_dask.sources.databases.fetching import as_described
 from dc_dask.sources.databases.postgres_types import PLAIN_ARRAYS, column_of
 from dc_dask.sources.extras import import_extra
+from dc_dask.sources.source import ChangedWhileReadError
 
 CONNECT_SECONDS = 30
+PART_LOCK_MILLISECONDS = 1000
+_LOCK_NOT_AVAILABLE = "55P03"
 _FIRST_WITH_PLACE_RANGES = 14_00_00  # before it, each part would scan the whole table
 _PROBED_ROWS = 1000
 _TYPE_HEADER_BYTES = 4  # which a type modifier counts in
@@ -46,12 +49,10 @@ class Postgres(Database):
         with driver.connect(keywords, autocommit=True) as connection:
             session = _Session(connection)
             session.command("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-            if snapshot:
-                session.command(f"SET TRANSACTION SNAPSHOT '{snapshot}'")  # the server's own text
-                session.command("SET LOCAL max_parallel_workers_per_gather = 0")
             # A scan that joins another one midway gives the rows in another order each time.
             session.command("SET LOCAL synchronize_seqscans = off")
-            yield session
+            with session.reading_part(snapshot) if snapshot else nullcontext():
+                yield session
 
     def placeholder(self, number: int, sql_type: str) -> str:
         """The driver streams only a statement without parameters, so values are bound to settings."""
@@ -118,6 +119,22 @@ class _Session(Session):
         ((snapshot,),) = self.rows("SELECT pg_export_snapshot()")
         yield snapshot
 
+    @contextmanager
+    def reading_part(self, snapshot: str) -> Iterator[None]:
+        self.command(f"SET TRANSACTION SNAPSHOT '{snapshot}'")  # the server's own text
+        # Through an index, every part would visit the rows of all the others.
+        self.command("SET LOCAL enable_indexscan = off; SET LOCAL enable_bitmapscan = off")
+        self.command("SET LOCAL max_parallel_workers_per_gather = 0")
+        # A TRUNCATE waits for the session that shares the snapshot, which waits for this one, which would
+        # wait behind the TRUNCATE. The server can't see that circle.
+        self.command(f"SET LOCAL lock_timeout = {PART_LOCK_MILLISECONDS}")
+        try:
+            yield
+        except Exception as error:
+            if getattr(error, "sqlstate", None) == _LOCK_NOT_AVAILABLE:
+                raise ChangedWhileReadError from None
+            raise
+
     def _with_many_dimensions(self, relation: Relation, arrays: list[str]) -> set[str]:
         """The driver flattens such arrays, and their type does not tell them from lists."""
         if not arrays:
@@ -132,12 +149,11 @@ class _Session(Session):
     def _execute(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Any]:
         with self.connection.cursor() as cursor:
             if values:
-                settings = (
-                    f"set_config('dc_dask.value{at}', ${at}, true)" for at in range(1, len(values) + 1)
-                )
-                cursor.execute(f"SELECT {' || '.join(settings)}", tuple(map(str, values)))
+                numbers = range(1, len(values) + 1)
+                settings = " || ".join(f"set_config('dc_dask.value{at}', ${at}, true)" for at in numbers)
+                cursor.execute(f"SELECT {settings}", tuple(map(str, values)))
                 cursor.fetchall()
-        with self.connection.cursor() as cursor:
+        with self.connection.cursor() as cursor:  # a cursor keeps the values that it was given
             cursor.execute(sql)
             yield cursor
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -108,10 +109,14 @@ class DatabaseSource(Source):
             indices, labels = value_labels(groups["first"])
         else:  # a few of the values look like times, and were grouped as such
             return None
-        totals = groups[["rows", "hash"]].map(int).astype(object).groupby(indices).sum()
-        if len(totals) > MAX_BATCHES:
-            return None
-        return {labels[index]: digest(int(rows), int(total)) for index, rows, total in totals.itertuples()}
+        hashes = defaultdict(list)
+        for index, rows, total in zip(indices, groups["rows"], groups["hash"], strict=True):
+            hashes[labels[index]].append((int(rows), int(total)))
+        return (
+            {label: digest(sorted(each)) for label, each in hashes.items()}
+            if len(hashes) <= MAX_BATCHES
+            else None
+        )
 
     def _groups(self, column: Column, period: str) -> pd.DataFrame:
         """For the rows of each value, hour or day: the first and last cell, the count and a hash."""

@@ -18,6 +18,7 @@ from urllib.parse import unquote, urlsplit
 import fsspec
 
 from dc_dask.sources.files.lakehouse import refuse_tables_above, refuse_tables_below
+from dc_dask.sources.source import ChangedWhileReadError
 from dc_dask.sources.urls import is_database_url, is_web_url, redact
 
 Location = str | os.PathLike[str]
@@ -73,7 +74,7 @@ def naming(name: str) -> Iterator[None]:
     """Make any error of a file system, codec or parser name the file, without its URL's credentials."""
     try:
         yield
-    except (UnreadableFileError, MemoryError):
+    except (UnreadableFileError, ChangedWhileReadError, MemoryError):
         raise
     except Exception as error:
         cause = redact(getattr(error, "strerror", None) or error) or type(error).__name__

@@ -5,6 +5,7 @@ workers could not share it, and its Arrow datasets refuse deletion vectors and r
 """
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -26,6 +27,7 @@ from dc_dask.sources.lakes.delta_columns import ColumnMapping
 from dc_dask.sources.stamps import digest
 from dc_dask.sources.urls import redact
 
+_ABSOLUTE = re.compile(r"(\w+:)?/")
 # The protocol forbids reading a table that needs any other feature.
 _READER_FEATURES = {
     *("columnMapping", "deletionVectors", "timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"),
@@ -157,7 +159,7 @@ class DeltaSnapshot:
         self, storage: tuple[Any, str], live_rows: dict[str, pa.BooleanArray], most: int, data: DataFile
     ) -> list[Piece]:
         filesystem, folder = storage
-        if "://" in data.path:
+        if _ABSOLUTE.match(data.path):
             raise UnreadableFileError(
                 f"Cannot read {self._name}: it has files outside its folder, as a shallow clone does. "
                 "Read it with Spark, and pass the frame."
@@ -196,11 +198,14 @@ class _Reader:
 
     def read(self, names: list[str]) -> Iterator[Block]:
         fields = [self.schema.field(name) for name in names]
+        own = self._stored_fields(fields)
         # A column is read even if the file has none of these, to count the rows.
-        needed = [own.name for own in map(self._stored_field, fields) if own] or self.stored.schema.names[:1]
+        needed = [each.name for each in own.values()] or self.stored.schema.names[:1]
         start = 0
         for block in self.stored.read(needed):
-            table = pa.table([self._cells(field, block.table) for field in fields], names=names)
+            table = pa.table(
+                [self._cells(field, own.get(field.name), block.table) for field in fields], names=names
+            )
             if self.live is not None:
                 live = self.live[start : start + len(table)].to_numpy(zero_copy_only=False)
                 start += len(table)
@@ -209,14 +214,16 @@ class _Reader:
 
     def extent(self, name: str) -> Extent | None:
         field = self.schema.field(name)
-        own = self._stored_field(field)
+        own = self._stored_fields([field]).get(name)
         return self.stored.extent(own.name) if self.stored.extent and own and own.type == field.type else None
 
-    def _stored_field(self, field: pa.Field) -> pa.Field | None:
-        return None if field.name in self.partition else self.mapping.find(field, self.stored.schema)
+    def _stored_fields(self, fields: list[pa.Field]) -> dict[str, pa.Field]:
+        return self.mapping.match(
+            [each for each in fields if each.name not in self.partition], self.stored.schema
+        )
 
-    def _cells(self, field: pa.Field, table: pa.Table) -> pa.Array | pa.ChunkedArray:
-        if (own := self._stored_field(field)) is None:
+    def _cells(self, field: pa.Field, own: pa.Field | None, table: pa.Table) -> pa.Array | pa.ChunkedArray:
+        if own is None:
             return pa.repeat(pa.scalar(self.partition.get(field.name), field.type), len(table))
         return pa.chunked_array(
             [self.mapping.conform(chunk, field.type) for chunk in table[own.name].chunks], field.type

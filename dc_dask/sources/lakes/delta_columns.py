@@ -18,24 +18,30 @@ class ColumnMapping:
     def stored_name(self, field: pa.Field) -> str:
         return field.name if self.mode == "none" else field.metadata[_PHYSICAL_NAME].decode()
 
-    def find(self, field: pa.Field, stored: Iterable[pa.Field]) -> pa.Field | None:
-        """The file's own field for one of the table's. None if the file has no such field."""
-        if self.mode != "id":  # names ignore case, and a converted table's files may differ in it
-            name = self.stored_name(field).lower()
-            return next((own for own in stored if own.name.lower() == name), None)
-        by_id = {own.metadata[_PARQUET_ID]: own for own in stored if _PARQUET_ID in (own.metadata or {})}
-        if not by_id:
-            raise ValueError("the table finds its columns by id, and this file has no ids.")
-        return by_id.get(field.metadata[_ID])
+    def match(self, fields: Iterable[pa.Field], stored: Iterable[pa.Field]) -> dict[str, pa.Field]:
+        """The file's own field for each of the table's that it has, by the table's name."""
+        if self.mode == "id":
+            own = {
+                each.metadata[_PARQUET_ID]: each for each in stored if _PARQUET_ID in (each.metadata or {})
+            }
+            keys = {field.name: field.metadata[_ID] for field in fields}
+            if not own:
+                raise ValueError("the table finds its columns by id, and this file has no ids.")
+        else:  # names ignore case, and a converted table's files may differ in it
+            own = {each.name.lower(): each for each in stored}
+            keys = {field.name: self.stored_name(field).lower() for field in fields}
+        return {name: own[key] for name, key in keys.items() if key in own}
 
     def conform(self, cells: pa.Array, kind: pa.DataType) -> pa.Array:
         """Arrow's cast can't rename a nested field, and not every version of it can add one."""
         if pa.types.is_struct(kind):
             members = dict(zip((own.name for own in cells.type), cells.flatten(), strict=True))
-            found = [(field, self.find(field, cells.type)) for field in kind]
+            own = self.match(kind, cells.type)
             fields = [
-                self.conform(members[own.name], field.type) if own else pa.nulls(len(cells), field.type)
-                for field, own in found
+                self.conform(members[own[field.name].name], field.type)
+                if field.name in own
+                else pa.nulls(len(cells), field.type)
+                for field in kind
             ]
             return pa.StructArray.from_arrays(fields, fields=list(kind), mask=cells.is_null())
         if not pa.types.is_nested(kind):

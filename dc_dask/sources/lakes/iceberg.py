@@ -44,12 +44,12 @@ class IcebergSnapshot:
 
     @classmethod
     def of_metadata(cls, url: str) -> Self:
-        return cls(_load(url))
+        with naming(f"the Iceberg table {url}"):
+            return cls(_load(url))
 
     @classmethod
     def at(cls, filesystem: Any, folder: str, url: str) -> Self:
         """Only a catalog knows which version is current. Here it is the last, unless that is in doubt."""
-        import_extra("pyiceberg", "iceberg")
         with naming(f"the Iceberg table {url}"):
             versions = defaultdict(list)
             for path in filesystem.ls(f"{folder}/metadata", detail=False):
@@ -121,8 +121,7 @@ def _load(url: str) -> Any:
     tables = import_extra("pyiceberg.table", "iceberg")
     # Remote files are then opened with the same credentials as those of any other URL.
     properties = {"py-io-impl": "pyiceberg.io.fsspec.FsspecFileIO"} if "://" in url else {}
-    with naming(f"the Iceberg table {url}"):
-        return tables.StaticTable.from_metadata(url, properties)
+    return tables.StaticTable.from_metadata(url, properties)
 
 
 def _place(location: str) -> str:

@@ -26,17 +26,17 @@ def open_lake(source: Any) -> LakeSource[Any] | None:
     with naming(url):
         filesystem, path = fsspec.core.url_to_fs(url)
         is_local = "local" in filesystem.protocol
-        if url.endswith(ICEBERG_SUFFIXES):
-            return LakeSource(IcebergSnapshot.of_metadata(path if is_local else url))
-        if not is_local and split_suffixes(path)[0] in FORMATS:  # it would cost each file three requests
-            return None
         filesystem.invalidate_cache()
-        kind = table_at(filesystem, path)
+        is_remote_file = (
+            not is_local and split_suffixes(path)[0] in FORMATS
+        )  # asking would take three requests
+        kind = None if is_remote_file else table_at(filesystem, path)
+    location = path if is_local else url
     if kind == DELTA:
-        return LakeSource(DeltaSnapshot.at(path if is_local else url))
+        return LakeSource(DeltaSnapshot.at(location))
     if kind == ICEBERG:
-        return LakeSource(IcebergSnapshot.at(filesystem, path, path if is_local else url))
-    return None
+        return LakeSource(IcebergSnapshot.at(filesystem, path, location))
+    return LakeSource(IcebergSnapshot.of_metadata(location)) if url.endswith(ICEBERG_SUFFIXES) else None
 
 
 def _is_instance(source: Any, module: str, name: str) -> bool:
