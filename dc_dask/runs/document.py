@@ -143,7 +143,8 @@ def read_document(path: Path) -> Entry:
         raise ChecksFileError(f"{path} is larger than a file of checks may be ({MAX_BYTES:,} bytes).")
     # The parser's own messages quote the line, which may hold a password.
     try:
-        root = YAML(typ="safe", pure=True).compose(content)
+        constructor, _ = YAML(typ="safe", pure=True).get_constructor_parser(content)
+        root = constructor.composer.get_single_node()  # `YAML.compose`, which version 0.16 lacks
     except MarkedYAMLError as error:
         raise ChecksFileError(_syntax_message(path, content, error)) from None
     except ReaderError as error:

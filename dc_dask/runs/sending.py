@@ -33,7 +33,8 @@ class Sender:
             service = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False))
             with _captured_log():
                 # Given text, `add` would split it at commas, and could drop a part without a word.
-                if plugin := apprise.Apprise.instantiate(receiver.url, asset=service.asset):
+                plugin = apprise.Apprise.instantiate(receiver.url, asset=service.asset)
+                if plugin is not None:
                     service.add(plugin)
             self._services[receiver.url] = service
         return len(self._services[receiver.url]) > 0
