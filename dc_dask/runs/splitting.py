@@ -26,6 +26,7 @@ MOST_READ_APART = 4
 LATE_SHARE = 0.1
 # Rows without a batch may come at this many times their usual rate, besides the tolerance.
 STRAY_LEEWAY = 2
+# Fewer batches could lie a month apart by chance.
 FEWEST_TO_GUESS = 4
 
 

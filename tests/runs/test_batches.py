@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 import dc_dask
+from dc_dask.runs import feeding
+from dc_dask.runs.memory import move_bookmark
 from dc_dask.sources.files import table as files
 from tests.monitoring.shop import date
 from tests.runs.lake import dated, orders
@@ -137,6 +139,21 @@ def test_a_new_column_leaves_old_batches_alone_and_a_dropped_one_fails(empty_lak
         assert empty_lake.checked(5) == [(date(5), "passed")]
         shop.execute("ALTER TABLE orders DROP COLUMN weight")
         assert empty_lake.checked(5) == [(date(5), "failed")]
+
+
+def test_a_batch_that_two_runs_saw_differently_is_read_again(lake, monkeypatch):
+    def overtaken(*arguments):
+        """Another run records a spoiled version just before this one finishes."""
+        monkeypatch.setattr(feeding, "move_bookmark", move_bookmark)
+        lake.load(8, orders(8, 1000))
+        assert lake.run(8).status == 1
+        move_bookmark(*arguments)
+
+    lake.load(8)
+    monkeypatch.setattr(feeding, "move_bookmark", overtaken)
+    lake.run(8)
+    lake.load(8)
+    assert lake.checked(8) == [(date(8), "passed")]
 
 
 def test_recheck_bounds_how_far_back_changes_count(lake):
