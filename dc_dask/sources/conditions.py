@@ -92,7 +92,9 @@ class Among:
     def of(cls, column: Hashable, values: Iterable[Any]) -> "Among":
         if isinstance(values, str | bytes) or not isinstance(values, Iterable):
             raise TypeError(f"`values` is a collection, such as [{values!r}].")
-        indices, labels = value_labels(pd.Series(list(values), dtype=object))
+        cells = list(values)
+        cells += [int(cell) for cell in cells if isinstance(cell, bool | np.bool_)]  # as SQLite stores them
+        indices, labels = value_labels(pd.Series(cells, dtype=object))
         return cls(column, tuple(sorted({labels[index] for index in indices})))
 
     def keeps(self, cells: pd.Series) -> Mask:

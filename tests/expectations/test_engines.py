@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import sqlalchemy as sa
+from deltalake import write_deltalake
 from great_expectations.exceptions.exceptions import BuildBatchRequestError
 from great_expectations.expectations.row_conditions import Column
 from great_expectations.validator.validator import Validator
@@ -553,6 +554,16 @@ def test_one_partition_keeps_its_folder_column(context, tmp_path):
         ],
     )
     assert [result.success for result in results] == [True, True]
+
+
+def test_a_parquet_asset_reads_the_live_rows_of_a_delta_table(context, baseline, tmp_path):
+    write_deltalake(tmp_path, drifted())
+    write_deltalake(tmp_path, orders(1500), mode="overwrite")
+    results = validate(
+        file_batch(context, "parquet", tmp_path),
+        [dce.ExpectTableToMatchBaseline(baseline=baseline), gxe.ExpectTableRowCountToEqual(value=1500)],
+    )
+    assert [(result.success, error_of(result)) for result in results] == [(True, "")] * 2
 
 
 def test_a_dataframe_asset_says_what_it_needs(context):

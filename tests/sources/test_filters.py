@@ -43,6 +43,7 @@ def piece(times, first):
             "compact": each(lambda time: int(f"{time:%Y%m%d}")),
             'the "shop"': [SHOPS[at] for at in ids],
             "code": [LONG + at for at in ids],
+            "paid": [at == 3 for at in ids],
             "price": [at / 2 for at in ids],
         }
     )
@@ -73,6 +74,7 @@ def test_every_store_keeps_the_same_rows(store):
         ('the "shop"', ["it's; --", 7, "Köln"], [2, 5, 6]),
         ('the "shop"', [None], [4]),
         ("code", [LONG + 2, str(LONG + 6)], [2, 6]),
+        ("paid", [True], [3]),
         ("price", [1, 2.5], [2, 5]),
         ("day", ["2024-03-02", dt.date(2024, 3, 4)], [2, 3, 6]),
         ("day", ["(null)"], [4]),

@@ -24,6 +24,7 @@ from dc_dask.sources.databases.database import (
 from dc_dask.sources.databases.fetching import as_described
 from dc_dask.sources.extras import import_extra
 
+_BATCH_ROWS = 2**14  # its own million rows may take gigabytes
 _INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT"}
 _NAIVE_TIMES = {"DATE", "TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS"}
 # Arrow would round these, or hold their raw bytes.
@@ -58,7 +59,7 @@ class _Session(Session):
         return self.connection.execute(sql, list(values)).fetchall()
 
     def blocks(self, sql: str, values: Sequence[Any], columns: Sequence[Column]) -> Iterator[pd.DataFrame]:
-        batches = pa.RecordBatchReader.from_stream(self.connection.sql(sql, params=list(values)))
+        batches = self.connection.sql(sql, params=list(values)).to_arrow_reader(_BATCH_ROWS)
         return frames_of(as_described(batch, columns) for batch in batches)
 
     def describe(self, relation: Relation) -> list[Column]:
