@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from dc_dask.report.text import visible
 from dc_dask.scanning.periods import time_in
-from dc_dask.sources.urls import redact
+from dc_dask.sources.urls import without_credentials
 
 LONGEST_NAME_BYTES = 200
 LONGEST_ID_BYTES = 2000  # with the name, this fits an entry of a PostgreSQL index
@@ -40,14 +40,16 @@ class BatchId:
         if not isinstance(value, kinds) or value != value:  # NaT is a datetime
             raise TypeError(f"batch_id must be text, a whole number or a date, not {value!r}.")
         text = str(value).removesuffix(" 00:00:00") if isinstance(value, datetime.date) else str(value)
-        shown, time = storable(redact(text), "batch_id", LONGEST_ID_BYTES), time_in(text)
+        shown, time = storable(without_credentials(text), "batch_id", LONGEST_ID_BYTES), time_in(text)
         if shown != text:
-            secret = text.encode(errors="surrogatepass")
-            return cls(
-                shown, "#" + hashlib.pbkdf2_hmac("sha256", secret, b"dc-dask", _DIGEST_ROUNDS).hex(), time
-            )
+            return cls(shown, "#" + slow_digest(text), time)
         is_time = by_time and time is not None and _ISO_TIME.fullmatch(text)
         return cls(shown, f"@{time:.0f}" if is_time else text, time)
+
+
+def slow_digest(secret: str) -> str:
+    data = secret.encode(errors="surrogatepass")
+    return hashlib.pbkdf2_hmac("sha256", data, b"dc-dask", _DIGEST_ROUNDS).hex()
 
 
 def storable(text: str, argument: str, longest: int) -> str:

@@ -1,18 +1,15 @@
 """The files and folders that a glob matches, each with a stamp that changes whenever it is written."""
 
 import hashlib
-import os
-import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from dc_dask.sources.files.locations import File, expand, find_files
+from dc_dask.sources.files.locations import Location, expand, find_files
+from dc_dask.sources.files.versions import version_of
 from dc_dask.sources.opening import paths_in
 
-# File times can be this coarse, so a file this young could be written again without their changing.
-SETTLING_SECONDS = 2
 LISTING_THREADS = 8
-_VERSION_KEYS = ("ETag", "etag", "generation")
 
 
 def stamp_partitions(patterns: Any) -> dict[str, str | None]:
@@ -21,24 +18,13 @@ def stamp_partitions(patterns: Any) -> dict[str, str | None]:
         raise TypeError("Give batch_by to split one table, or a glob, or a mapping from batch ids to tables.")
     urls = list(dict.fromkeys(url.rstrip("/") for pattern in paths for url in expand(pattern)))
     with ThreadPoolExecutor(LISTING_THREADS) as pool:
-        return dict(zip(urls, pool.map(_stamp, urls), strict=True))
+        return dict(zip(urls, pool.map(stamp_files, ([url] for url in urls)), strict=True))
 
 
-def _stamp(url: str) -> str | None:
+def stamp_files(locations: Sequence[Location]) -> str | None:
+    """One stamp for all of their files, none of which is opened."""
     try:
-        versions = {file.path: _version(file) for file in find_files([url])}
-    except (OSError, ValueError):  # reading the partition meets the same error, and records it
+        versions = {file.path: version_of(file) for file in find_files(locations)}
+    except (OSError, ValueError):  # reading them meets the same error, and records it
         return None
     return hashlib.sha256(ascii(versions).encode()).hexdigest() if all(versions.values()) else None
-
-
-def _version(file: File) -> tuple[Any, ...] | None:
-    if "local" in file.filesystem.protocol:
-        # Copying tools restore the modification time, but can't set the time of the last status change.
-        status = os.stat(file.path)
-        if time.time() - max(status.st_mtime, status.st_ctime) < SETTLING_SECONDS:
-            return None
-        return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
-    details = file.filesystem.info(file.path)
-    tags = [details[key] for key in _VERSION_KEYS if details.get(key)]
-    return (file.size, *tags) if tags else None
