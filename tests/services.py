@@ -49,7 +49,8 @@ def postgres_server():
             shutil.chown(folder, ACCOUNT["user"], ACCOUNT["group"])
 
         def run(program, *arguments):
-            subprocess.run([programs / program, "-D", "data", *arguments], cwd=folder, check=True, **ACCOUNT)
+            command = [programs / program, "-D", "data", *arguments]
+            subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL, **ACCOUNT)
 
         port = free_port()
         run("initdb", "--username=tester", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")

@@ -59,10 +59,10 @@ class Batching:
     def holding(self, source: Source, labels: Collection[str]) -> Source:
         """As little of the source as is sure to hold these batches. It may hold others too."""
         starts = [start for label in labels if (start := start_of(label)) is not None]
+        if NO_BATCH in labels or 0 < len(starts) < len(labels):  # among times, any other cell is in no batch
+            return source
         if not starts:
             return source.among(self.column, labels)
-        if len(starts) < len(labels):
-            return source
         stop = float(bounds_of(np.array(starts), self.period)[1].max())
         return source.meeting(TimeRange(self.column, min(starts), stop, self.day_first))
 

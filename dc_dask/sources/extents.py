@@ -63,13 +63,13 @@ def may_meet(condition: Condition, extents: Sequence[Extent | None]) -> Mask:
     wanted = np.ones(len(extents), bool)
     constants = {at: extent for at, extent in enumerate(extents) if extent and extent.is_constant}
     ranges = {at: extent for at, extent in enumerate(extents) if extent and not extent.is_constant}
-    wants_nulls = isinstance(condition, Among) and condition.wants_nulls
     if constants:
-        has_nulls = np.array([extent.has_nulls for extent in constants.values()])
         cells = _cells([extent.low for extent in constants.values()]).rename(condition.column)
-        wanted[list(constants)] = condition.keeps(cells) | (has_nulls & wants_nulls)
-    if ranges and not wants_nulls:
+        wanted[list(constants)] = condition.keeps(cells)
+    if ranges:
         wanted[list(ranges)] = _overlap(condition, list(ranges.values()))
+    if isinstance(condition, Among) and condition.wants_nulls:
+        wanted |= np.array([extent is None or extent.has_nulls for extent in extents], bool)
     return wanted
 
 

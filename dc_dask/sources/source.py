@@ -1,5 +1,6 @@
 """What every back end offers: column names, its rows as blocks of pandas, and ways to read fewer of them."""
 
+import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -223,6 +224,11 @@ class _Filtered(Source):
             return None
         if isinstance(condition, TimeRange) and condition.column == column:
             return _within(condition, stamps, period)
+        if condition.column == column and not any(
+            map(start_of, stamps)
+        ):  # a value's rows stay or go together
+            kept = condition.keeps(pd.Series(list(stamps), dtype=object))
+            return dict(itertools.compress(stamps.items(), kept))
         return {label: digest(stamp, condition) for label, stamp in stamps.items()}
 
     def _needed(self, columns: list[Hashable]) -> list[Hashable]:

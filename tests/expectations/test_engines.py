@@ -161,17 +161,18 @@ def test_sql_checks_share_a_streamed_query(baseline, load, monkeypatch):
     assert (queries, copy.call_count) == (([], 1) if is_postgres else ([records.SMALLEST_BLOCK_ROWS], 0))
 
 
-def postgres_batch(context, request, driver, *statements, **options):
+def postgres_batch(context, request, driver, *statements):
     """The table `t`, on an engine whose one connection has run the statements."""
     url = request.getfixturevalue("postgres_url").replace("psycopg2", driver)
     source = context.data_sources.add_postgres(
-        name(), connection_string=url, kwargs={"poolclass": sa.StaticPool}, **options
+        name(), connection_string=url, kwargs={"poolclass": sa.StaticPool}
     )
-    with source.get_execution_engine().get_connection() as connection:
+    batch = source.add_query_asset("t", "select * from t").add_batch_definition_whole_table("all").get_batch()
+    with batch.data.execution_engine.get_connection() as connection:
         for statement in statements:
             connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
         connection.commit()
-    return source.add_query_asset("t", "select * from t").add_batch_definition_whole_table("all").get_batch()
+    return batch
 
 
 def stream_of(batch, **domain):

@@ -264,6 +264,10 @@ def test_text_in_any_spelling_of_a_day_is_in_that_day(store):
         store.write(pa.table({"at": [*day, "2024-03-01T23:00", "2024-03-02 99:00", "soon"]}))
     )
     assert cells_of(source.between("at", "2024-03-02", "2024-03-03"))["at"] == day
+    words = ["N/A", "  (null) ", "", None]
+    assert (
+        cells_of(open_source(store.write(pa.table({"at": day + words}))).among("at", [None]))["at"] == words
+    )
     assert sorted(source.stamps("at")) == ["(null)", "2024-03-01", "2024-03-02"]
 
 

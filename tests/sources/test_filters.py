@@ -92,7 +92,8 @@ def test_the_store_does_the_filtering(store):
     for column in [name for name in TIME_COLUMNS if name != "iso" or not has_files]:
         fetched = ids(source.narrowed(range_of(column, "2024-03-02T01:00", "2024-03-02T23:00")))
         assert set(fetched) <= {2, 3, 4}, column
-    assert ids(source.narrowed(Among.of("id", [0, 1]))) == [0, 1]
+    assert ids(source.narrowed(Among.of("id", [0, 1, None]))) == [0, 1]
+    assert ids(source.narrowed(Among.of("at", [None]))) == ([2, 3, 4] if has_files else [4])
     assert set(ids(source.narrowed(range_of("code", LONG + 5, None)))) == {5, 6}
 
 
@@ -122,6 +123,7 @@ def test_stamps_name_the_batches(store):
     assert sorted(source.stamps("at", "week")) == ["(null)", "2024-02-26", "2024-03-04"]
     assert {"2024-03-01T23:00", "2024-03-02T06:00"} <= source.stamps("epoch", "h").keys()
     assert sorted(source.stamps("code")) == [str(LONG + at) for at in range(7)]
+    assert source.between("id", 5).stamps("id") == {label: source.stamps("id")[label] for label in "56"}
     whole = source.stamps("at")
     later = source.between("at", "2024-03-02", "2024-03-03T12:00").stamps("at")
     assert list(map(later.get, days[:2])) == [None, whole[days[1]]]

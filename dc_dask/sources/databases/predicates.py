@@ -6,15 +6,20 @@ drop one that the condition keeps, so cells that SQL can't read as we do are alw
 
 import datetime
 import math
+from collections.abc import Iterator
 
+import numpy as np
+
+from dc_dask.cells.text import NULL_WORDS
 from dc_dask.cells.times import EPOCH_SECONDS, TICKS_A_SECOND
-from dc_dask.sources.calendar import HOUR
+from dc_dask.sources.calendar import HOUR, NO_BATCH
 from dc_dask.sources.conditions import BIGINTS, Among, Condition, Number, NumberRange, TimeRange
 from dc_dask.sources.databases.database import Column, Database, Holds, Values
 
 EVERY_ROW, NO_ROW = "1 = 1", "1 = 0"
 _MOST_LISTED_VALUES = 500
 _DATE_LENGTH, _HOUR_LENGTH = len("2024-04-01"), len("2024-04-01T06")
+_LONGEST_NULL_WORD = max(map(len, NULL_WORDS.to_pylist()))
 _TIMES = (Holds.TIMES, Holds.ZONED_TIMES)
 _NUMBERS = (Holds.INTEGERS, Holds.FRACTIONS)
 # Text whose label may be spelled otherwise: not ASCII, padded, nested, a truth value or a float.
@@ -22,10 +27,11 @@ _RESPELLED = "[^ -~]|^[ {([]| $|^(True|TRUE|False|FALSE)$|^-?[0-9]+[.eE][-+.eE0-
 
 
 def predicate(condition: Condition, column: Column, values: Values) -> str:
-    if isinstance(condition, Among) and (
-        condition.wants_nulls or len(condition.labels) > _MOST_LISTED_VALUES
-    ):
+    if isinstance(condition, Among) and len(condition.labels) > _MOST_LISTED_VALUES:
         return EVERY_ROW
+    if isinstance(condition, Among) and condition.wants_nulls:
+        others = Among(condition.column, tuple(label for label in condition.labels if label != NO_BATCH))
+        return f"({predicate(others, column, values)}) OR {_may_be_null(column)}"
     if column.holds in _TIMES:
         return _on_times(condition.times if isinstance(condition, Among) else condition, column, values)
     if column.holds in _NUMBERS:
@@ -33,11 +39,8 @@ def predicate(condition: Condition, column: Column, values: Values) -> str:
     if column.holds is Holds.TEXT:
         return _on_text(condition, column.selected, values)
     if column.holds is Holds.NUMBERS_OR_TEXT:
-        on_text, on_numbers = (
-            _on_text(condition, column.stored, values),
-            _on_numbers(condition, column, values),
-        )
-        return _by_storage(column, on_text, on_numbers, EVERY_ROW)
+        on_text = _on_text(condition, column.stored, values)
+        return _by_storage(column, on_text, _on_numbers(condition, column, values), EVERY_ROW)
     return EVERY_ROW
 
 
@@ -45,11 +48,8 @@ def time_bucket(column: Column, period: str, database: Database) -> str:
     """Equal for cells only if they are times of one period. Null where a cell must speak for itself."""
     cell, is_hourly = column.selected, period == "h"
     if column.holds in _TIMES:
-        clock = (
-            f"({cell}) AT TIME ZONE 'UTC'"
-            if column.holds is Holds.ZONED_TIMES
-            else f"CAST({cell} AS TIMESTAMP)"
-        )
+        is_zoned = column.holds is Holds.ZONED_TIMES
+        clock = f"({cell}) AT TIME ZONE 'UTC'" if is_zoned else f"CAST({cell} AS TIMESTAMP)"
         return f"date_trunc('{'hour' if is_hourly else 'day'}', {clock})"
     prefix = _HOUR_LENGTH if is_hourly else _DATE_LENGTH
     of_text = f"CASE WHEN {database.is_iso_time(cell)} THEN substr({cell}, 1, {prefix}) END"
@@ -61,13 +61,19 @@ def time_bucket(column: Column, period: str, database: Database) -> str:
     of_numbers = f"CASE {' '.join(hours)} END"
     if column.holds is Holds.NUMBERS_OR_TEXT:
         return _by_storage(column, of_text, of_numbers, "NULL")
-    return (
-        of_numbers
-        if column.holds in _NUMBERS
-        else of_text
-        if column.holds is Holds.TEXT
-        else "CAST(NULL AS INTEGER)"
-    )
+    if column.holds is Holds.OTHER:
+        return "CAST(NULL AS INTEGER)"
+    return of_text if column.holds is Holds.TEXT else of_numbers
+
+
+def _may_be_null(column: Column) -> str:
+    """NaN and words such as "N/A" are null too. A padded word is among the text that is always fetched."""
+    if column.holds is Holds.FRACTIONS:
+        return EVERY_ROW
+    is_null, is_short = f"{column.selected} IS NULL", f"length({column.selected}) <= {_LONGEST_NULL_WORD}"
+    if column.holds is Holds.NUMBERS_OR_TEXT:
+        return _by_storage(column, is_short, is_null, EVERY_ROW)
+    return f"{is_null} OR {is_short}" if column.holds is Holds.TEXT else is_null
 
 
 def _by_storage(column: Column, text: str, number: str, other: str) -> str:
@@ -94,20 +100,22 @@ def _on_numbers(condition: Condition, column: Column, values: Values) -> str:
         case NumberRange():
             return _from_to(cell, condition.start, condition.stop, values)
         case TimeRange():
-            first, last = (
-                min(max(end, EPOCH_SECONDS[0]), EPOCH_SECONDS[1]) for end in (condition.start, condition.stop)
-            )
-            spans: list[tuple[Number, ...]] = [
-                ((first - 1) * ticks, (last + 1) * ticks) for ticks in TICKS_A_SECOND
-            ]
-            spans.append(tuple(day.year * 10_000 + day.month * 100 + day.day for day in condition.days()))
-            return " OR ".join(f"({_from_to(cell, low, high, values)})" for low, high in spans)
+            return " OR ".join(f"({_from_to(cell, *span, values)})" for span in _as_numbers(condition))
         case Among() if column.holds is Holds.INTEGERS or len(condition.integers) == len(condition.labels):
             if all(code in BIGINTS for code in condition.integers):
                 return _listed(cell, [values.bind(code, "BIGINT") for code in condition.integers])
         case Among() if column.holds is Holds.NUMBERS_OR_TEXT:
             return f"{cell} IS NOT NULL"
     return EVERY_ROW
+
+
+def _as_numbers(times: TimeRange) -> Iterator[tuple[Number, Number]]:
+    """The range in each way that a number can stand for a time: as ticks since 1970, and as in 20240401."""
+    first, last = np.clip([times.start, times.stop], *EPOCH_SECONDS).tolist()
+    for ticks in TICKS_A_SECOND:
+        yield (first - 1) * ticks, (last + 1) * ticks  # floats round such long numbers
+    first, last = (int(f"{day.year}{day:%m%d}") for day in times.days())
+    yield first, last
 
 
 def _on_text(condition: Condition, cell: str, values: Values) -> str:
@@ -119,7 +127,7 @@ def _on_text(condition: Condition, cell: str, values: Values) -> str:
         case Among():
             # In SQLite, a column declared as a number would take the labels for numbers.
             listed = _listed(
-                f"CAST({cell} AS TEXT)", [values.bind(label, "TEXT") for label in condition.labels]
+                f"CAST({cell} AS TEXT)", [values.bind(each, "TEXT") for each in condition.labels]
             )
             return f"{listed} OR {values.database.matches(cell, _RESPELLED)}"
     return EVERY_ROW

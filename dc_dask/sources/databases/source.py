@@ -73,10 +73,8 @@ class DatabaseSource(Source):
 
     @contextmanager
     def steady(self) -> Iterator[Source]:
-        if (
-            not (self.relation.table and self.database.gains_from_parts)
-            or self.database.place in self._folded_names
-        ):
+        hides_places = self.database.place in (str(name).lower() for name in self.columns)
+        if not self.relation.table or hides_places or not self.database.gains_from_parts:
             yield self
             return
         with ExitStack() as held:
@@ -112,11 +110,8 @@ class DatabaseSource(Source):
         hashes = defaultdict(list)
         for index, rows, total in zip(indices, groups["rows"], groups["hash"], strict=True):
             hashes[labels[index]].append((int(rows), int(total)))
-        return (
-            {label: digest(sorted(each)) for label, each in hashes.items()}
-            if len(hashes) <= MAX_BATCHES
-            else None
-        )
+        stamps = {label: digest(sorted(each)) for label, each in hashes.items()}
+        return stamps if len(stamps) <= MAX_BATCHES else None
 
     def _groups(self, column: Column, period: str) -> pd.DataFrame:
         """For the rows of each value, hour or day: the first and last cell, the count and a hash."""
@@ -141,8 +136,8 @@ class DatabaseSource(Source):
 
     def _cut(self, session: Session) -> tuple[_Span, ...]:
         """Equal spans of the places that the wanted rows lie in. None if they are too few to share."""
-        values, place = Values(self.database), f"{ROW}.{self.database.place}"
-        ends = ", ".join(self.database.place_number(f"{end}({place})") for end in ("min", "max"))
+        values = Values(self.database)
+        ends = ", ".join(self.database.place_number(f"{end}({self._place})") for end in ("min", "max"))
         ((rows, first, last),) = session.rows(f"SELECT count(*), {ends} {self._rows(values)}", values.bound)
         count = min(math.ceil(rows * len(self.columns) / PART_CELLS), MOST_PARTS)
         if count < 2:
@@ -155,16 +150,13 @@ class DatabaseSource(Source):
             predicate(condition, self.described[condition.column], values) for condition in self.conditions
         ]
         if span:
-            place, start, stop = (
-                f"{ROW}.{self.database.place}",
-                *map(self.database.place_at, (span.start, span.stop)),
-            )
-            tests.append(f"{place} >= {start} AND {place} < {stop}")
+            start, stop = self.database.place_at(span.start), self.database.place_at(span.stop)
+            tests.append(f"{self._place} >= {start} AND {self._place} < {stop}")
         return f"FROM {self.relation.sql} WHERE " + " AND ".join(f"({test})" for test in tests or [EVERY_ROW])
 
     @property
-    def _folded_names(self) -> list[str]:
-        return [str(name).lower() for name in self.columns]
+    def _place(self) -> str:
+        return f"{ROW}.{self.database.place}"
 
     @contextmanager
     def _connect(self) -> Iterator[Session]:
