@@ -6,9 +6,12 @@ This is the module to read against each new release of GX.
 import functools
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
+import great_expectations.expectations as gxe
+import numpy as np
 from great_expectations.core.expectation_suite import ExpectationSuite, ExpectationSuiteSchema
 from great_expectations.data_context import FileDataContext
 from great_expectations.data_context.store import ExpectationsStore
@@ -16,27 +19,43 @@ from great_expectations.data_context.store.inline_store_backend import InlineSto
 from great_expectations.datasource.fluent import Datasource
 from great_expectations.datasource.fluent.interfaces import Batch
 from great_expectations.datasource.fluent.sources import DataSourceManager
-from great_expectations.execution_engine import ExecutionEngine
+from great_expectations.execution_engine import ExecutionEngine, PandasExecutionEngine
 from great_expectations.expectations import registry
 from great_expectations.expectations.expectation import BatchExpectation
+from great_expectations.expectations.metrics import ColumnValuesValueLength
+from great_expectations.expectations.metrics.column_aggregate_metrics.column_distinct_values import (
+    _coerce_value_set_to_column_type,
+)
 from great_expectations.render import LegacyDiagnosticRendererType as Diagnostic
 from great_expectations.render import LegacyRendererType
 from great_expectations.render.renderer.renderer import renderer
+from great_expectations.validator.metric_configuration import MetricConfiguration
 
 Wrapper = Callable[[Callable[[], Any], Any], Any]
 """Stands in for a method. It takes the original call, ready to make, and the object that it concerns."""
 
 
-def _wrap(
-    owner: type, name: str, wrapper: Wrapper, subject: Callable[[Any], Any] = lambda self: self
-) -> None:
+COLUMN_TYPES = "table.column_types"
+
+
+def _replace(owner: type, name: str, replacement: Callable[..., Any]) -> None:
+    """`replacement` takes the original method, and then that method's arguments."""
     method = getattr(owner, name)
 
     @functools.wraps(method)
-    def wrapped(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def replaced(*args: Any, **kwargs: Any) -> Any:
+        return replacement(method, *args, **kwargs)
+
+    setattr(owner, name, replaced)
+
+
+def _wrap(
+    owner: type, name: str, wrapper: Wrapper, subject: Callable[[Any], Any] = lambda self: self
+) -> None:
+    def wrapped(method: Callable[..., Any], self: Any, *args: Any, **kwargs: Any) -> Any:
         return wrapper(functools.partial(method, self, *args, **kwargs), subject(self))
 
-    setattr(owner, name, wrapped)
+    _replace(owner, name, wrapped)
 
 
 def wrap_suite_json(dump: Wrapper, initialize: Wrapper) -> None:
@@ -109,9 +128,68 @@ def metric_function(name: str, engine: Any) -> Callable[..., Any]:
     return functools.partial(function, provider)
 
 
-def pandas_condition(provider: Any) -> Callable[..., Any]:
-    """The bare function by which a column metric judges a series."""
-    return functools.partial(inspect.unwrap(provider._pandas), provider)
+@dataclass(frozen=True)
+class PandasCondition:
+    """The bare function by which a metric judges cells. Unlike that function, this can be pickled."""
+
+    provider: Any
+
+    def __call__(self, *cells: Any, **arguments: Any) -> Any:
+        return inspect.unwrap(self.provider._pandas)(self.provider, *cells, **arguments)
+
+
+class LengthCondition(PandasCondition):
+    """One that takes the lengths of the cells from another metric."""
+
+    def __call__(self, *cells: Any, **arguments: Any) -> Any:
+        lengths = inspect.unwrap(ColumnValuesValueLength._pandas_function)(self.provider, *cells)
+        metrics = {"column_values.value_length.map": (lengths, None, None)}
+        return super().__call__(*cells, _metrics=metrics, **arguments)
+
+
+def members_like(values: set[Any], value_set: Sequence[Any]) -> set[Any]:
+    """The members of a value set in the type of these values, such as dates for text that spells them."""
+    return _coerce_value_set_to_column_type(values, list(value_set))
+
+
+def judge_types_as_pandas(engine_type: type) -> None:
+    """GX's two expectations of types act on the engine's class, and do nothing on an unknown one."""
+
+    def dependencies(
+        method: Callable[..., Any], self: Any, execution_engine: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        if not isinstance(execution_engine, engine_type):
+            return method(self, execution_engine, *args, **kwargs)
+        # The column's type is not known before it is read, so ask for all that one of objects needs.
+        needed = method(self, _HoldingObjects(self.column), *args, **kwargs)
+        domain = {"batch_id": self.batch_id, "column": self.column}
+        needed.set_metric_configuration(COLUMN_TYPES, MetricConfiguration(COLUMN_TYPES, domain))
+        return needed
+
+    def validate(
+        method: Callable[..., Any],
+        self: Any,
+        metrics: Any,
+        runtime_configuration: Any = None,
+        execution_engine: Any = None,
+    ) -> Any:
+        engine = PandasExecutionEngine() if isinstance(execution_engine, engine_type) else execution_engine
+        return method(self, metrics, runtime_configuration, engine)
+
+    for expectation in (gxe.ExpectColumnValuesToBeOfType, gxe.ExpectColumnValuesToBeInTypeList):
+        _replace(expectation, "get_validation_dependencies", dependencies)
+        _replace(expectation, "_validate", validate)
+
+
+class _HoldingObjects(PandasExecutionEngine):
+    """Says that a column holds objects, and is asked nothing else."""
+
+    def __init__(self, column: str) -> None:
+        super().__init__()
+        self._types = [{"name": column, "type": np.dtype(object)}]
+
+    def resolve_metrics(self, metrics_to_resolve: Any, *_: Any, **__: Any) -> dict:
+        return {metric.id: self._types for metric in metrics_to_resolve}
 
 
 def _diagnostic_renderer(kind: Diagnostic, method: str) -> Any:

@@ -69,3 +69,4 @@ class DaskExecutionEngine(internals.MetricsOnlyEngine):
 
 
 internals.register_all_metrics(DaskExecutionEngine, Builtin, Builtin.promise)
+internals.judge_types_as_pandas(DaskExecutionEngine)

@@ -24,6 +24,9 @@ class Seen(enum.Flag):
     NUMBER = enum.auto()
     FRACTION = enum.auto()
     LONG_NUMBER = enum.auto()
+    UNSIGNED_NUMBER = enum.auto()
+    HUGE_NUMBER = enum.auto()
+    NEGATIVE_NUMBER = enum.auto()
     TRUTH = enum.auto()
     WORD = enum.auto()
     FOLDER_NAME = enum.auto()
@@ -48,6 +51,10 @@ def survey_cells(cells: pd.Series) -> Seen:
         return seen | Seen.NUMBER | Seen.FRACTION
     if max(int(numbers.max()), -int(numbers.min())) > LARGEST_EXACT_FLOAT:
         seen |= Seen.LONG_NUMBER
+    if int(numbers.max()) > np.iinfo(np.int64).max:
+        seen |= Seen.UNSIGNED_NUMBER if numbers.dtype.kind == "u" else Seen.HUGE_NUMBER
+    if int(numbers.min()) < 0:
+        seen |= Seen.NEGATIVE_NUMBER
     return seen | Seen.NUMBER
 
 
@@ -69,6 +76,9 @@ def conversion_for(seen: Seen) -> Convert:
         return _truths
     if Seen.FRACTION in seen or (Seen.NULL in seen and Seen.LONG_NUMBER not in seen):
         return _floats
+    if Seen.UNSIGNED_NUMBER in seen:  # a block of small numbers must have the type of the others
+        fits = not seen & (Seen.NULL | Seen.NEGATIVE_NUMBER | Seen.HUGE_NUMBER)
+        return lambda cells: _whole_numbers(cells).astype(np.uint64 if fits else object)
     return _whole_numbers
 
 

@@ -53,6 +53,12 @@ class DomainRows:
         return rows
 
 
+@dataclass(frozen=True)
+class Unexpected:
+    count: int
+    first_rows: pd.DataFrame
+
+
 def concat(pieces: Sequence[Any]) -> Any:
     """Joins frames, or series, and changes no value: pandas would round integers that meet floats."""
     filled = [piece for piece in pieces if len(piece)] or pieces[:1]  # the dtypes of empty ones are guesses

@@ -1,92 +1,134 @@
-"""Metrics of the expectations that judge each value: how many rows are unexpected, and the first of them."""
+"""Metrics of the expectations that judge each row: how many rows are unexpected, and the first of them."""
 
-import datetime
 import functools
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from great_expectations.constants import MAX_RESULT_RECORDS
-from great_expectations.expectations import metrics as gx_metrics
 from great_expectations.expectations.metrics.util import compute_unexpected_pandas_indices
 from great_expectations.validator.metric_configuration import MetricConfiguration
+from pandas.core.dtypes.cast import find_common_type
 
 from dc_dask import Scan
 
-from .. import internals
 from ..promises import Promise
-from .rows import concat
-from .uniqueness import Unexpected
-from .work import BatchWork
+from .column_types import partition_types
+from .rows import Unexpected, concat
+from .rules import RULES, Rule
+from .subjects import Subject
+from .uniqueness import RepeatSearch
+from .work import BatchWork, Domain, Request
 
 # Counts are exact, but the rows that are listed come to the client.
 MAX_INDEX_LIST = 100_000
-UNIQUE = "column_values.unique"
-MATCH_REGEX = "column_values.match_regex"
-# GX's own pandas conditions judge each block, so the two engines can't come to differ.
-CONDITIONS: dict[str, Any] = {
-    "column_values.between": gx_metrics.ColumnValuesBetween,
-    "column_values.in_set": gx_metrics.ColumnValuesInSet,
-    MATCH_REGEX: gx_metrics.ColumnValuesMatchRegex,
-    "column_values.nonnull": gx_metrics.ColumnValuesNonNull,
-    "column_values.null": gx_metrics.ColumnValuesNull,
-}
-METRIC_NAMES = [
-    f"{condition}.unexpected_{part}"
-    for condition in [*CONDITIONS, UNIQUE]
-    for part in ("count", "values", "rows", "index_list", "index_query")
-]
+UNIQUENESS = ("column_values.unique", "compound_columns.unique")
+
+Recast = Callable[[pd.Series], pd.Series]
+"""Turns a block's column into what it would be as a part of the whole. It may add cells at the end."""
 
 
-def unexpected(work: BatchWork, metric: MetricConfiguration) -> Promise:
+def _unexpected(work: BatchWork, metric: MetricConfiguration) -> Promise:
     condition, _, part = metric.metric_name.partition(".unexpected_")
     domain, arguments = metric.metric_domain_kwargs, dict(metric.metric_value_kwargs)
     result_format = arguments.pop("result_format", None) or {}
-    column = work.column(domain["column"])
+    subject = Subject.of(work, domain, judges_nulls=condition in RULES and RULES[condition].judges_nulls)
     # Metrics with a result format come first. A count then joins any search for the same rows.
-    searches = work.searches.setdefault((condition, domain.to_id(), repr(sorted(arguments.items()))), {})
+    searches = work.shared.setdefault((condition, domain.to_id(), repr(sorted(arguments.items()))), {})
     key = next(iter(searches)) if searches and part == "count" else repr(result_format)
     if key not in searches:
-        searches[key] = _search(work, domain, column, condition, arguments, result_format)
-    return lambda: _part(part, searches[key](), column, result_format, work.table.columns)
+        columns, limit = _shown_columns(work, subject, result_format), _limit(result_format)
+        if condition in UNIQUENESS:
+            repeats = RepeatSearch(work.rows(domain, columns), subject, limit, work.table.is_numbered)
+            searches[key] = work.search(repeats)
+        else:
+            search = _RuleSearch(RULES[condition], arguments, subject, columns, limit)
+            searches[key] = _search(work, domain, search)
+    return lambda: _part(part, searches[key](), subject, result_format, work.table.columns)
 
 
-def _search(
-    work: BatchWork, domain: Any, column: Hashable, condition: str, arguments: dict, result_format: dict
-) -> Promise:
-    limit = result_format.get("partial_unexpected_count", 0)
+def _judged_count(work: BatchWork, metric: MetricConfiguration) -> Promise:
+    subject = Subject.of(work, metric.metric_domain_kwargs)
+    return work.count(
+        metric.metric_domain_kwargs, subject.distinct_columns, lambda block: subject.judges(block).sum()
+    )
+
+
+def _limit(result_format: dict) -> int:
     if result_format.get("result_format") == "COMPLETE" or result_format.get("return_unexpected_index_query"):
-        limit = MAX_INDEX_LIST
+        return MAX_INDEX_LIST
+    return result_format.get("partial_unexpected_count", 0)
+
+
+def _shown_columns(work: BatchWork, subject: Subject, result_format: dict) -> list[Hashable]:
     if result_format.get("include_unexpected_rows"):
         shown = work.table.columns
     else:
         keys = result_format.get("unexpected_index_column_names") or ()
         shown = [work.column(key) for key in keys if key not in work.table.index_columns]
-    columns = shown if column in shown else [column, *shown]
-    if condition == UNIQUE:
-        return work.repeats(domain, column, columns, limit)
+    return [*(name for name in subject.distinct_columns if name not in shown), *shown]
 
-    def search(companions: Sequence[pd.Series] = ()) -> Promise:
-        def summarize(block: pd.DataFrame) -> Unexpected:
-            values = concat([block[column], *companions]) if companions else block[column]
-            positions = _unexpected_positions(values, CONDITIONS[condition], arguments)
-            positions = positions[positions < len(block)]
-            return Unexpected(len(positions), block.iloc[positions[:limit]])
 
-        return work.scan(domain, Scan(columns, summarize, merge, numbered=work.table.is_numbered))
+@dataclass(frozen=True)
+class _RuleSearch:
+    """Counts the rows that break a rule, and keeps these `columns` of the first `limit`."""
 
-    def merge(earlier: Unexpected, later: Unexpected) -> Unexpected:
-        more_rows = later.first_rows.iloc[: limit - len(earlier.first_rows)]
+    rule: Rule
+    arguments: dict[str, Any]
+    subject: Subject
+    columns: list[Hashable]
+    limit: int
+
+    def summarize(self, recast: Recast | None, block: pd.DataFrame) -> Unexpected:
+        judged = np.flatnonzero(self.subject.judges(block))
+        rows = block if len(judged) == len(block) else block[self.subject.distinct_columns].iloc[judged]
+        cells = [recast(each) if recast else each for each in self.subject.cells(rows)]
+        is_expected = np.asarray(self.rule.expected(*cells, **self.arguments), dtype=bool)
+        positions = judged[~is_expected[: len(judged)]]
+        return Unexpected(len(positions), block.iloc[positions[: self.limit]])
+
+    def merge(self, earlier: Unexpected, later: Unexpected) -> Unexpected:
+        more_rows = later.first_rows.iloc[: self.limit - len(earlier.first_rows)]
         return Unexpected(earlier.count + later.count, concat([earlier.first_rows, more_rows]))
 
-    found = search()
-    if condition != MATCH_REGEX:
-        return found
-    # pandas prints all of a column's times as finely as the finest needs, so that one must join each block.
-    finest = work.scan(domain, Scan([column], lambda block: _finest_time(block[column]), _finest_time))
-    found_in_times = functools.cache(lambda: search([finest()]))
-    return lambda: found_in_times()() if len(finest()) else found()
+
+def _search(work: BatchWork, domain: Domain, search: _RuleSearch) -> Promise:
+    """In the shared scan. Only if that shows that blocks can't be judged alone is there another."""
+
+    def submit(recast: Recast | None) -> Promise:
+        summarize = functools.partial(search.summarize, recast)
+        return work.scan(domain, Scan(search.columns, summarize, search.merge, work.table.is_numbered))
+
+    alone = submit(None)
+    if search.rule.reads == "value":
+        return alone
+    choose = _as_printed if search.rule.reads == "text" else _as_objects
+    recast = choose(work, domain, *search.subject.columns)
+    return functools.cache(lambda: submit(recast())() if recast() else alone())
+
+
+def _as_objects(work: BatchWork, domain: Domain, column: Hashable) -> Callable[[], Recast | None]:
+    """Partitions of unlike types make a column of objects."""
+    dtypes = partition_types(work, domain, column)
+
+    def recast() -> Recast | None:
+        is_mixed = len(dtypes()) > 1 and find_common_type(dtypes()) == np.dtype(object)
+        return (lambda values: values.astype(object)) if is_mixed else None
+
+    return recast
+
+
+def _as_printed(work: BatchWork, domain: Domain, column: Hashable) -> Callable[[], Recast | None]:
+    """pandas prints all of a column's times as finely as the finest needs, so that one joins each block."""
+    found = work.scan(domain, Scan([column], lambda block: _finest_time(block[column]), _finest_time))
+
+    def recast() -> Recast | None:
+        finest = found()
+        return (lambda values: concat([values, finest])) if len(finest) else None
+
+    return recast
 
 
 def _finest_time(*pieces: pd.Series) -> pd.Series:
@@ -101,32 +143,7 @@ def _finest_time(*pieces: pd.Series) -> pd.Series:
     return values.iloc[:0]
 
 
-def _unexpected_positions(values: pd.Series, provider: Any, arguments: dict) -> np.ndarray:
-    judged = np.flatnonzero(values.notna()) if provider.filter_column_isnull else np.arange(len(values))
-    if len(judged) < len(values):
-        values = values.iloc[judged]
-    if provider is gx_metrics.ColumnValuesBetween:
-        values = _widened(values, [arguments.get("min_value"), arguments.get("max_value")])
-    expected = internals.pandas_condition(provider)(values, **arguments)
-    return judged[~np.asarray(expected, dtype=bool)]
-
-
-def _widened(values: pd.Series, bounds: list[Any]) -> pd.Series:
-    """The same values in a type that GX compares as an array; it loops over other types in Python."""
-    kind = values.dtype.kind
-    if kind == "f":
-        return values.astype(np.float64)
-    if kind == "i" or (kind == "u" and values.dtype.itemsize < 8):
-        return values.astype(np.int64)
-    if kind == "M" and all(isinstance(bound, datetime.datetime | None) for bound in bounds):
-        try:
-            return values.dt.as_unit("ns")
-        except (pd.errors.OutOfBoundsDatetime, NotImplementedError):  # such as 9999-12-31, for "no end"
-            return values
-    return values
-
-
-def _part(part: str, found: Unexpected, column: Hashable, result_format: dict, columns: list[Any]) -> Any:
+def _part(part: str, found: Unexpected, subject: Subject, result_format: dict, columns: list[Any]) -> Any:
     if part == "count":
         return found.count
     rows = found.first_rows
@@ -135,12 +152,12 @@ def _part(part: str, found: Unexpected, column: Hashable, result_format: dict, c
     if result_format["result_format"] != "COMPLETE":
         rows = rows.iloc[: result_format["partial_unexpected_count"]]
     if part == "index_list":
-        return _index_list(rows, column, result_format, columns)
+        return _index_list(rows, subject, result_format, columns)
     rows = rows.iloc[:MAX_RESULT_RECORDS]
-    return rows if part == "rows" else list(rows[column])
+    return rows if part == "rows" else subject.values(rows)
 
 
-def _index_list(rows: pd.DataFrame, column: Any, result_format: dict, columns: list[Any]) -> list[Any]:
+def _index_list(rows: pd.DataFrame, subject: Subject, result_format: dict, columns: list[Any]) -> list[Any]:
     # GX looks rows up by index label, and partitions often repeat each other's labels.
     if rows.index.name is None:
         groups = [rows.reset_index(drop=True) if result_format.get("unexpected_index_column_names") else rows]
@@ -149,9 +166,20 @@ def _index_list(rows: pd.DataFrame, column: Any, result_format: dict, columns: l
     else:
         groups = [rows.iloc[[position]] for position in range(len(rows))]
     no_engine: Any = None
+    judged: Any = subject.columns
     names = {"table.columns": [*columns, *rows.columns]}
     return [
         entry
         for group in groups
-        for entry in compute_unexpected_pandas_indices(group, [column], result_format, no_engine, names)
+        for entry in compute_unexpected_pandas_indices(group, judged, result_format, no_engine, names)
     ]
+
+
+REQUESTS: dict[str, Request] = {
+    **{
+        f"{condition}.unexpected_{part}": _unexpected
+        for condition in [*RULES, *UNIQUENESS]
+        for part in ("count", "values", "rows", "index_list", "index_query")
+    },
+    **{f"{condition}.filtered_row_count": _judged_count for condition in [*RULES, *UNIQUENESS]},
+}

@@ -7,16 +7,17 @@ from typing import Any, TypeVar
 
 import pandas as pd
 from great_expectations.expectations.metrics.util import get_dbms_compatible_column_names
+from great_expectations.validator.metric_configuration import MetricConfiguration
 
 from dc_dask.scanning.executor import run_jobs
 from dc_dask.scanning.scans import Job, Scan, as_job, where
 
 from ..conditions import columns_to_read, parse_condition
 from ..promises import Promise, WorkQueue
+from .buckets import Search, search_buckets
 from .pandas_types import Convert, Survey, conversion_for
 from .rows import DomainRows
 from .tables import BatchTable
-from .uniqueness import RepeatSearch, find_repeats
 
 S = TypeVar("S")
 Domain = Mapping[str, Any]
@@ -26,8 +27,8 @@ class BatchWork:
     """Takes requests, and returns a promise for each. The first promise that is called runs them all."""
 
     def __init__(self, open_table: Callable[[], BatchTable]) -> None:
-        self.searches: dict[Hashable, dict[str, Promise]] = {}
-        """Lets the metrics that come from one search for unexpected rows find it."""
+        self.shared: dict[Hashable, Any] = {}
+        """Lets the metrics that come from one request find it."""
         self._opened: BatchTable | Exception
         try:
             self._opened = open_table()
@@ -38,7 +39,7 @@ class BatchWork:
         self._used_columns: set[Hashable] = set()
         self._jobs = WorkQueue(self._run_jobs)
         self._separate_checks = WorkQueue(self._run_separate_checks)
-        self._repeat_searches = WorkQueue(self._find_repeats)
+        self._bucket_searches = WorkQueue(self._search_buckets)
 
     @property
     def table(self) -> BatchTable:
@@ -53,14 +54,14 @@ class BatchWork:
 
     def check(self, job: Job[Any], domain: Domain) -> Promise:
         """A job on the domain's rows, with cells as the source holds them."""
-        rows = self._rows(domain, [])
+        rows = self.rows(domain, [])
         if rows.condition is not None:
             job = where(job, rows.select, rows.condition_columns)
         return (self._separate_checks if self.table.open_for_checks else self._jobs).submit(job)
 
     def scan(self, domain: Domain, scan: Scan[S]) -> Promise:
         """A scan of the domain's rows, as pandas would hold them."""
-        rows = self._rows(domain, scan.columns)
+        rows = self.rows(domain, scan.columns)
 
         # The condition is applied after numbering, so that a row keeps its place in the files.
         def summarize(block: pd.DataFrame) -> S:
@@ -68,12 +69,16 @@ class BatchWork:
 
         return self._jobs.submit(as_job(Scan(rows.needed_columns, summarize, scan.merge, scan.numbered)))
 
-    def repeats(self, domain: Domain, column: Hashable, shown_columns: list[Hashable], limit: int) -> Promise:
-        """The rows that share their value with another, which no mergeable summary can find."""
-        search = RepeatSearch(self._rows(domain, shown_columns), column, limit, self.table.is_numbered)
-        return self._repeat_searches.submit(search)
+    def count(
+        self, domain: Domain, columns: Sequence[Hashable], in_block: Callable[[pd.DataFrame], int]
+    ) -> Promise:
+        return self.scan(domain, Scan(columns, lambda block: int(in_block(block)), operator.add))
 
-    def _rows(self, domain: Domain, columns: Sequence[Hashable]) -> DomainRows:
+    def search(self, search: Search) -> Promise:
+        """A search among equal values of the rows that `rows` described."""
+        return self._bucket_searches.submit(search)
+
+    def rows(self, domain: Domain, columns: Sequence[Hashable]) -> DomainRows:
         condition = parse_condition(domain)
         read = columns_to_read(condition, self.table.source.columns, has_index=not self.table.from_files)
         rows = DomainRows(condition, read, columns, self.table.index_columns, self._conversions)
@@ -89,9 +94,9 @@ class BatchWork:
         self._choose_conversions()
         return run_jobs(self.table.open_for_checks(), jobs)
 
-    def _find_repeats(self, searches: list[RepeatSearch]) -> Sequence[Any]:
+    def _search_buckets(self, searches: list[Search]) -> Sequence[Any]:
         self._choose_conversions()
-        return find_repeats(self.table.source, searches)
+        return search_buckets(self.table.source, searches)
 
     def _choose_conversions(self) -> None:
         self._conversions.update(self.table.conversions)
@@ -103,6 +108,9 @@ class BatchWork:
             if isinstance(seen, Exception):
                 raise seen
             self._conversions[name] = conversion_for(seen)
+
+
+Request = Callable[[BatchWork, MetricConfiguration], Promise]
 
 
 def _survey(survey: Survey, name: Hashable, block: pd.DataFrame) -> Any:

@@ -1,5 +1,6 @@
 """Tables and batches for the plugin's tests."""
 
+import collections
 import json
 import uuid
 
@@ -125,3 +126,15 @@ def cut(frame, edges):
         return dd.from_map(
             lambda i: frame.iloc[edges[i] : edges[i + 1]], range(len(edges) - 1), meta=frame[:0]
         )
+
+
+def counted_frame(parts):
+    """A Dask frame of these partitions, and how often each has been read."""
+    reads = collections.Counter()
+
+    def read(number):
+        reads[number] += 1
+        return parts[number]
+
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_delayed([dask.delayed(read)(at) for at in range(len(parts))], meta=parts[0][:0]), reads

@@ -18,13 +18,16 @@ from great_expectations.expectations.row_conditions import Column
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
+from dc_expectations.dask_source import distinct
 from tests.expectations.support import (
     FORMATS,
     assert_agree,
+    counted_frame,
     cut,
     dask_batch,
     error_of,
     file_batch,
+    orders,
     pandas_batch,
     quiet,
     validate,
@@ -335,15 +338,101 @@ def test_query_strings_must_judge_each_row_alone(context, query, rows):
     assert ("each row" in error_of(result)) == (rows is None)
 
 
+@pytest.mark.parametrize("result_format", FORMATS)
+def test_pairs_and_compound_keys_agree_past_the_formats_limits(context, result_format):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.integers(0, 25, (600, 2)).astype(float), columns=["x", "y"]).rename_axis("key")
+    frame = frame.mask(rng.random(frame.shape) < 0.1).reset_index()
+    on = {"row_condition": Column("key") > 3}
+    expectations = [
+        gxe.ExpectColumnPairValuesAToBeGreaterThanB(column_A="x", column_B="y", **on),
+        gxe.ExpectCompoundColumnsToBeUnique(column_list=["y", "x"], **on),
+    ]
+    assert_agree(dask_batch(context, frame, 4), pandas_batch(context, frame), expectations, result_format)
+
+
+def test_nulls_of_any_type_repeat_in_a_compound_key(context):
+    nulls = [pd.Series([np.nan]), pd.Series([None], dtype=object), pd.Series([None], dtype="Int64")]
+    parts = [pd.DataFrame({"x": null, "y": [7]}) for null in nulls * 3]
+    with dask.config.set({"dataframe.convert-string": False}):
+        frame = dd.from_map(lambda i: parts[i], range(9), meta=parts[0][:0], enforce_metadata=False)
+    result = dask_batch(context, frame).validate(gxe.ExpectCompoundColumnsToBeUnique(column_list=["x", "y"]))
+    assert result.result["unexpected_count"] == 9
+
+
+@pytest.mark.parametrize("cells", [np.arange(90) % 60, pd.date_range(DAY, periods=90)], ids=["codes", "days"])
+def test_distinct_values_that_are_too_many_to_gather_agree(context, monkeypatch, cells):
+    monkeypatch.setattr(distinct, "MOST_GATHERED", 12)
+    frame = pd.DataFrame({"x": cells, "key": range(90)})
+    members = [1, 5, 99] if frame["x"].dtype.kind == "i" else ["2024-01-02", "2024-01-06", "2030-01-01"]
+    on = {"column": "x", "row_condition": Column("key") != 1}
+    expectations = [
+        gxe.ExpectColumnDistinctValuesToBeInSet(**on, value_set=members),
+        gxe.ExpectColumnDistinctValuesToEqualSet(column="x", value_set=members),
+        gxe.ExpectColumnUniqueValueCountToBeBetween(**on, max_value=60),
+        gxe.ExpectColumnProportionOfUniqueValuesToBeBetween(**on, min_value=0.9),
+    ]
+    with mock.patch.object(distinct.Distinct, "of", wraps=distinct.Distinct.of) as summarized:
+        assert_agree(dask_batch(context, frame, 9), pandas_batch(context, frame), expectations)
+    assert max(call.args[0].nunique() for call in summarized.call_args_list) < 50
+
+
+@pytest.mark.parametrize("later", [[1.5], ["a"]], ids=str)
+def test_types_are_those_of_the_partitions_and_not_those_declared(context, later):
+    parts = [pd.DataFrame({"x": [1, 2]}), pd.DataFrame({"x": later}, [2])]
+    with dask.config.set({"dataframe.convert-string": False}):
+        frame = dd.from_map(lambda i: parts[i], [0, 1], meta=parts[0][:0], enforce_metadata=False)
+    expectations = [
+        gxe.ExpectColumnValuesToBeOfType(column="x", type_="int64"),
+        gxe.ExpectColumnValuesToBeOfType(column="x", type_="str"),
+        gxe.ExpectColumnValuesToBeInTypeList(column="x", type_list=["float", "VARCHAR"]),
+        gxe.ExpectColumnValuesToBeOfType(column="absent", type_="int64"),
+    ]
+    batch = dask_batch(context, frame)
+    assert_agree(batch, pandas_batch(context, pd.concat(parts)), expectations)
+    assert not batch.validate(expectations[0]).success
+
+
+def test_a_small_spread_survives_a_large_mean(context):
+    frame = pd.DataFrame({"x": 1e12 + np.arange(40) % 4, "word": "a"})
+    numbers, words = validate(
+        dask_batch(context, frame, 5),
+        [gxe.ExpectColumnStdevToBeBetween(column=column, min_value=1) for column in frame],
+    )
+    assert numbers.result["observed_value"] == pytest.approx((frame["x"] - 1e12).std())
+    assert "has no standard deviation" in error_of(words)
+
+
+def everyday_builtins():
+    return [
+        gxe.ExpectColumnValuesToBeOfType(column="items", type_="int64"),
+        gxe.ExpectColumnValuesToBeInTypeList(column="weight", type_list=["float32", "float64"]),
+        gxe.ExpectColumnValueLengthsToBeBetween(column="discount", min_value=4, max_value=6),
+        gxe.ExpectColumnValuesToNotBeInSet(column="discount", value_set=["stolen"]),
+        gxe.ExpectColumnPairValuesAToBeGreaterThanB(column_A="price", column_B="weight", mostly=0.9),
+        gxe.ExpectColumnDistinctValuesToEqualSet(column="discount", value_set=["None", "staff", "coupon"]),
+        gxe.ExpectColumnStdevToBeBetween(column="weight", min_value=3, max_value=5),
+        gxe.ExpectColumnValuesToBeUnique(column="price"),
+        gxe.ExpectCompoundColumnsToBeUnique(column_list=["weight", "items"]),
+    ]
+
+
+def test_builtins_share_one_scan_and_one_shuffle(context):
+    frame, reads = counted_frame([orders(50, seed) for seed in range(4)])
+    results = validate(dask_batch(context, frame), everyday_builtins(), result_format="COMPLETE")
+    assert [(result.success, error_of(result)) for result in results] == [(True, "")] * 9
+    assert reads == dict.fromkeys(range(4), 2)
+
+
+def test_builtins_run_on_a_cluster(context, client):
+    results = validate(dask_batch(context, orders(200), 4), everyday_builtins())
+    assert [(result.success, error_of(result)) for result in results] == [(True, "")] * 9
+
+
 def test_other_expectations_fail_clearly_and_the_rest_run(context):
     others = [
         gxe.ExpectColumnMedianToBeBetween(column="x", min_value=0),
-        gxe.ExpectColumnValuesToBeOfType(column="x", type_="int64"),
-        gxe.ExpectColumnValuesToBeInTypeList(column="x", type_list=["int64"]),
         gxe.ExpectColumnValuesToBeIncreasing(column="x"),
-        gxe.ExpectColumnPairValuesToBeEqual(column_A="x", column_B="y"),
-        gxe.ExpectCompoundColumnsToBeUnique(column_list=["x", "y"]),
-        gxe.ExpectColumnDistinctValuesToBeInSet(column="x", value_set=[1, 2]),
         gxe.ExpectColumnValueZScoresToBeLessThan(column="x", threshold=9, double_sided=True),
         gxe.ExpectTableRowCountToEqualOtherTable(other_table_name="other"),
         gxe.UnexpectedRowsExpectation(unexpected_rows_query="select * from {batch}"),

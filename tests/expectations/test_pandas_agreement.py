@@ -6,6 +6,7 @@ import random
 from dataclasses import dataclass
 from decimal import Decimal
 
+import great_expectations as gx
 import great_expectations.expectations as gxe
 import numpy as np
 import pandas as pd
@@ -20,6 +21,20 @@ DAYS = [datetime.datetime(2024, 1, day) for day in (1, 2, 3)]
 DATES = [day.date() for day in DAYS]
 NOON = datetime.datetime(2024, 1, 2, 12)
 WORDS = ["a", "ab", "B", "é1", "1", "NA", ""]
+TYPE_NAMES = [
+    "int",
+    "int64",
+    "float",
+    "str",
+    "bool",
+    "object",
+    "datetime64",
+    "CategoricalDtypeType",
+    "Int32Dtype",
+]
+# In its oldest release, GX's pandas engine raises if a row is left out.
+PAIR_SETS_NEED_EVERY_ROW = gx.__version__.startswith("1.20.")
+RARER_IN_A_SUITE = 5  # more make a longer search
 
 
 @dataclass
@@ -31,6 +46,10 @@ class Kind:
     probes: list
     adds_up: bool = False
     has_extremes: bool = True
+
+    @property
+    def has_na(self):
+        return getattr(pd.api.types.pandas_dtype(self.dtype or object), "na_value", None) is pd.NA
 
 
 def numbers(dtype, cells):
@@ -97,7 +116,7 @@ def condition_on(rng, name, kind):
 
 
 def suite_on(rng, kind, condition_kind):
-    """Expectations of the column x, with row conditions on x and on `other`."""
+    """Expectations of the columns x and `twin`, with row conditions on x and on `other`."""
 
     def domain():
         on_x, on_other = condition_on(rng, "x", kind), condition_on(rng, "other", condition_kind)
@@ -106,31 +125,79 @@ def suite_on(rng, kind, condition_kind):
     def each_value(expectation, **arguments):
         return expectation(column="x", mostly=rng.choice([1, 0.5]), **domain(), **arguments)
 
+    def each_pair(expectation, **arguments):
+        skipped = rng.choice(["both_values_are_missing", "either_value_is_missing", "neither"])
+        if kind.has_na:  # pandas can't say whether NA equals a value
+            skipped = "either_value_is_missing"
+        return expectation(column_A="x", column_B="twin", **{"ignore_row_if": skipped} | domain() | arguments)
+
+    def each_row(expectation, columns, **arguments):
+        skipped = rng.choice(["all_values_are_missing", "any_value_is_missing", "never"])
+        return expectation(column_list=columns, **{"ignore_row_if": skipped} | domain() | arguments)
+
+    def whole_column(expectation, **arguments):
+        return expectation(column="x", **domain(), **arguments)
+
+    regexes = rng.sample([r"^[\d-]+$", "^[aT1]", r":00$"], 2)
     suite = [
-        gxe.ExpectTableColumnsToMatchOrderedList(column_list=["key", "x", "other"]),
+        gxe.ExpectTableColumnsToMatchOrderedList(column_list=["key", "x", "twin", "other"]),
         gxe.ExpectTableRowCountToBeBetween(min_value=3, **domain()),
         each_value(gxe.ExpectColumnValuesToBeNull),
         each_value(gxe.ExpectColumnValuesToNotBeNull),
         each_value(gxe.ExpectColumnValuesToBeUnique),
         each_value(gxe.ExpectColumnValuesToBeInSet, value_set=kind.probes),
         each_value(gxe.ExpectColumnValuesToBeInSet, value_set=list(map(str, kind.probes))),
-        each_value(gxe.ExpectColumnValuesToMatchRegex, regex=rng.choice([r"^[\d-]+$", "^[aT1]", r":00$"])),
+        each_value(gxe.ExpectColumnValuesToMatchRegex, regex=regexes[0]),
+    ]
+    rarer = [
+        each_value(gxe.ExpectColumnValuesToNotMatchRegex, regex=regexes[1]),
+        each_value(
+            gxe.ExpectColumnValuesToMatchRegexList, regex_list=regexes, match_on=rng.choice(["any", "all"])
+        ),
+        each_value(gxe.ExpectColumnValuesToNotMatchRegexList, regex_list=regexes),
+        each_value(gxe.ExpectColumnValuesToNotBeInSet, value_set=kind.probes),
+        each_value(gxe.ExpectColumnValueLengthsToBeBetween, min_value=2, max_value=rng.choice([3, 10, 19])),
+        each_value(gxe.ExpectColumnValueLengthsToEqual, value=rng.choice([1, 3, 10])),
+        each_value(gxe.ExpectColumnValuesToBeOfType, type_=rng.choice(TYPE_NAMES)),
+        each_value(gxe.ExpectColumnValuesToBeInTypeList, type_list=rng.sample(TYPE_NAMES, 4)),
+        each_pair(gxe.ExpectColumnPairValuesToBeEqual, mostly=0.5),
+        each_pair(
+            gxe.ExpectColumnPairValuesToBeInSet,
+            value_pairs_set=list(itertools.product([*kind.probes, None], kind.probes)),
+            **({"ignore_row_if": "neither", "row_condition": None} if PAIR_SETS_NEED_EVERY_ROW else {}),
+        ),
+        each_row(gxe.ExpectCompoundColumnsToBeUnique, ["x", rng.choice(["twin", "other"])]),
+        each_row(gxe.ExpectSelectColumnValuesToBeUniqueWithinRecord, ["x", "twin"]),
+        whole_column(gxe.ExpectColumnDistinctValuesToBeInSet, value_set=kind.probes),
+        whole_column(gxe.ExpectColumnDistinctValuesToContainSet, value_set=kind.probes[:1]),
+        whole_column(gxe.ExpectColumnDistinctValuesToEqualSet, value_set=kind.probes),
+        whole_column(gxe.ExpectColumnUniqueValueCountToBeBetween, min_value=2),
+        whole_column(gxe.ExpectColumnProportionOfUniqueValuesToBeBetween, min_value=0.4),
+        whole_column(gxe.ExpectColumnProportionOfNonNullValuesToBeBetween, min_value=0.7),
     ]
     if not isinstance(kind.probes[0], str):
         bounds = {"min_value": kind.probes[0], "max_value": kind.probes[1], "strict_max": rng.random() < 0.5}
         suite.append(each_value(gxe.ExpectColumnValuesToBeBetween, **bounds))
+        rarer.append(each_pair(gxe.ExpectColumnPairValuesAToBeGreaterThanB, or_equal=rng.random() < 0.5))
         aggregates = (
             [gxe.ExpectColumnMinToBeBetween, gxe.ExpectColumnMaxToBeBetween] if kind.has_extremes else []
         )
         if kind.adds_up:
             aggregates += [gxe.ExpectColumnMeanToBeBetween, gxe.ExpectColumnSumToBeBetween]
+            rarer.append(whole_column(gxe.ExpectColumnStdevToBeBetween, min_value=0.9))
+            sums = {"sum_total": 2}
+            if kind.has_na or kind.dtype is object:  # pandas can't add up such nulls
+                sums["ignore_row_if"] = "any_value_is_missing"
+            rarer.append(each_row(gxe.ExpectMulticolumnSumToEqual, ["x", "twin"], **sums))
         suite += [aggregate(column="x", **bounds, **domain()) for aggregate in aggregates]
-    return suite
+    return suite + rng.sample(rarer, min(RARER_IN_A_SUITE, len(rarer)))
 
 
 def random_table(rng, kind, other):
     rows = rng.randint(4, 14)
-    frame = pd.DataFrame({"key": range(rows), "x": draw(rng, kind, rows), "other": draw(rng, other, rows)})
+    x = draw(rng, kind, rows)
+    twin = x.take(rng.choices(range(rows), k=rows)).reset_index(drop=True)
+    frame = pd.DataFrame({"key": range(rows), "x": x, "twin": twin, "other": draw(rng, other, rows)})
     return frame, sorted(rng.choices(range(rows + 1), k=rng.randint(0, 5)))
 
 
@@ -184,11 +251,11 @@ def test_csv(context, tmp_path, rng, kind):
     frame, edges = random_table(rng, kind, other)
     lines = [",".join(map(str, row)) + "\n" for row in frame.to_numpy()]
     if SPELLED["long codes"] not in (kind, other):  # beside a null, pandas takes those for text
-        for blank in rng.choices([",,\n", "\n", '"","",""\n'], k=rng.randint(0, 3)):
+        for blank in rng.choices([",,,\n", "\n", '"","","",""\n'], k=rng.randint(0, 3)):
             lines.insert(rng.randint(0, len(lines)), blank)
     for number, span in spans(edges):
-        (tmp_path / f"part{number}.csv").write_text("".join(["key,x,other\n", *lines[span]]))
-    (tmp_path / "whole.csv").write_text("".join(["key,x,other\n", *lines]))
+        (tmp_path / f"part{number}.csv").write_text("".join(["key,x,twin,other\n", *lines[span]]))
+    (tmp_path / "whole.csv").write_text("".join(["key,x,twin,other\n", *lines]))
     ours = file_batch(context, "csv", tmp_path / "part*.csv")
     theirs = file_batch(context, "csv", tmp_path / "whole.csv", "pandas")
     assert_agree(ours, theirs, suite_on(rng, kind, other), rng.choice(FORMATS))
