@@ -79,6 +79,12 @@ class Monitor:
     def __repr__(self) -> str:
         return f"Monitor(name={self.name!r}, history={self._history.database.name!r})"
 
+    @property
+    def columns(self) -> list[Hashable]:
+        """The columns that it looks for in a batch: those that it watches, and those that were named."""
+        expected, named = self._standard.columns(self._history)
+        return list(dict.fromkeys([*expected, *named]))
+
     def learn(
         self,
         batches: Any,

@@ -9,6 +9,7 @@ from dask.task_spec import TaskRef
 
 from dc_dask.execution.graph import Graph, pack
 from dc_dask.execution.run import on_cluster
+from dc_dask.scanning.relay import Relay
 from dc_dask.scanning.scans import Job, Scan
 from dc_dask.sources.frames import cut
 from dc_dask.sources.opening import open_source
@@ -75,6 +76,8 @@ def scan_each(reads: Mapping[K, tuple[Source, Scan[S]]], *, progress: bool = Fal
 
 
 def _read(source: Source, scans: Scans, progress: bool) -> Outcomes:
+    if isinstance(source, Relay):
+        return source.run(scans)
     graph = Graph()
     if source.spreads and (total := _plan(graph, source, scans, progress)):
         return graph.compute(total, progress=progress)
