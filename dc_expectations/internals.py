@@ -28,8 +28,13 @@ from great_expectations.expectations.metrics.column_aggregate_metrics.column_dis
 )
 from great_expectations.render import LegacyDiagnosticRendererType as Diagnostic
 from great_expectations.render import LegacyRendererType
+from great_expectations.render.renderer.email_renderer import EmailRenderer
+from great_expectations.render.renderer.microsoft_teams_renderer import MicrosoftTeamsRenderer
+from great_expectations.render.renderer.opsgenie_renderer import OpsgenieRenderer
 from great_expectations.render.renderer.renderer import renderer
+from great_expectations.render.renderer.slack_renderer import SlackRenderer
 from great_expectations.validator.metric_configuration import MetricConfiguration
+from great_expectations.validator.validator import Validator
 
 Wrapper = Callable[[Callable[[], Any], Any], Any]
 """Stands in for a method. It takes the original call, ready to make, and the object that it concerns."""
@@ -85,6 +90,38 @@ def wrap_engine_getters(get_engine: Wrapper) -> None:
         kinds += [subclass for subclass in kind.__subclasses__() if subclass not in kinds]
         if "get_execution_engine" in vars(kind):
             _wrap(kind, "get_execution_engine", get_engine)
+
+
+def wrap_validation(validate: Callable[..., Any]) -> None:
+    """`validate(run, configurations, runtime_configuration)` gets them with suite parameters filled in."""
+
+    def wrapped(
+        method: Callable[..., Any], self: Any, configurations: Any, runtime_configuration: Any = None
+    ) -> Any:
+        return validate(functools.partial(method, self), configurations, runtime_configuration or {})
+
+    _replace(Validator, "graph_validate", wrapped)
+
+
+def extend_notices(
+    slack: Callable[[Any], list[dict]],
+    teams: Callable[[Any], list[dict]],
+    email: Callable[[Any], str],
+    opsgenie: Callable[[Any], str],
+) -> None:
+    """Each gives what to add to the part of a notice that is about one suite's result."""
+
+    def extend(owner: type, name: str, parameter: str, more: Callable[[Any], Any]) -> None:
+        def extended(method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            result = inspect.signature(method).bind(*args, **kwargs).arguments[parameter]
+            return method(*args, **kwargs) + more(result)
+
+        _replace(owner, name, extended)
+
+    extend(SlackRenderer, "render", "validation_result", slack)
+    extend(MicrosoftTeamsRenderer, "_build_validation_result_blocks", "validation_result", teams)
+    extend(EmailRenderer, "_render_validation_result", "result", email)
+    extend(OpsgenieRenderer, "_render_validation_result", "result", opsgenie)
 
 
 def without_cached_engine(datasource: Any) -> Any:
@@ -206,19 +243,10 @@ class ExpectationHooks(BatchExpectation, ABC):
     def judge(self, metric: Any) -> dict[str, Any]:
         """The fields of the result, from the value of the expectation's one metric."""
 
-    @abstractmethod
-    def shown_arguments(self) -> dict[str, Any]:
-        """What a result shows in place of some of the arguments."""
-
     def _validate(
         self, metrics: dict, runtime_configuration: Any = None, execution_engine: Any = None
     ) -> dict:
         return self.judge(*metrics.values())
-
-    def _build_evr(self, raw_response: Any, **kwargs: Any) -> Any:
-        result: Any = super()._build_evr(raw_response, **kwargs)
-        result.expectation_config.kwargs.update(self.shown_arguments())
-        return result
 
     @classmethod
     def _prescriptive_template(cls: Any, renderer_configuration: Any) -> Any:
@@ -232,7 +260,7 @@ class ExpectationHooks(BatchExpectation, ABC):
         styling = (runtime_configuration or {}).get("styling") or {}
         return cls.render_sentence(configuration or result.expectation_config, styling)
 
-    _diagnostic_observed_value_renderer = _diagnostic_renderer(Diagnostic.OBSERVED_VALUE, "render_share")
+    _diagnostic_observed_value_renderer = _diagnostic_renderer(Diagnostic.OBSERVED_VALUE, "render_observed")
     _diagnostic_unexpected_statement_renderer = _diagnostic_renderer(
         Diagnostic.UNEXPECTED_STATEMENT, "render_reason"
     )

@@ -36,7 +36,7 @@ def add_loader_to_projects() -> None:
 
 def _serialize_and_add_loader(serialize: Callable[[], Any], folder: str | None) -> Any:
     text, path = serialize(), _config_file(folder)
-    if path and STORED_TYPES & {each["type"] for each in json.loads(text)["expectations"]}:
+    if path and STORED_TYPES.keys() & {each["type"] for each in json.loads(text)["expectations"]}:
         _add_loader(path)
     return text
 

@@ -5,8 +5,9 @@ has resolved them all, so the checks of a suite share their reads. It also keeps
 resolver, which would run the check three more times.
 """
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 from great_expectations.execution_engine import (
@@ -18,66 +19,62 @@ from great_expectations.expectations.metrics.metric_provider import MetricProvid
 from great_expectations.validator.metric_configuration import MetricConfiguration
 
 import dc_dask
-from dc_dask.scanning.executor import run_jobs
-from dc_dask.sources.names import match_columns
+from dc_dask.sources.opening import open_source
 
+from .checked_rows import CheckedRows
 from .dask_source.engine import DaskExecutionEngine
 from .dask_source.work import BatchWork
-from .promises import Promise, WorkQueue, broken
+from .kernel_tests import run_dchsic, run_dcmmd
+from .locations import with_variables
+from .promises import Promise, broken
 from .streams import spark_stream, sql_stream
 
 DOMAIN_KEYS = ("batch_id", "row_condition", "condition_parser")
 DECISION_KEYS = ("tolerance", "robustness", "alpha", "seed")
+KERNEL_KEYS = ("permutations", "kernel", "bandwidth", "method", "margin", *DECISION_KEYS)
+CHOICE_KEYS = ("period", "columns", "ignore", "types", "key", "private")
 
 
-class JobQueue(MetricProvider):
-    """One queue of jobs for each batch and row condition of a validation."""
+class Rows(MetricProvider):
+    """One for each batch and row condition of a validation."""
 
-    metric_name = "dc_dask.job_queue"
+    metric_name = "dc_dask.rows"
     domain_keys = DOMAIN_KEYS
 
     @metric_value(engine=PandasExecutionEngine)
-    def on_pandas(cls, execution_engine: Any, metric_domain_kwargs: Any, **_: Any) -> WorkQueue:
-        return WorkQueue(
-            lambda jobs: run_jobs(execution_engine.get_domain_records(metric_domain_kwargs), jobs)
-        )
+    def on_pandas(cls, execution_engine: Any, metric_domain_kwargs: Any, **_: Any) -> CheckedRows:
+        return CheckedRows.of(lambda: open_source(execution_engine.get_domain_records(metric_domain_kwargs)))
 
     @metric_value(engine=SqlAlchemyExecutionEngine)
-    def on_sql(cls, execution_engine: Any, metric_domain_kwargs: Any, **_: Any) -> WorkQueue:
-        return WorkQueue(lambda jobs: run_jobs(sql_stream(execution_engine, metric_domain_kwargs), jobs))
+    def on_sql(cls, execution_engine: Any, metric_domain_kwargs: Any, **_: Any) -> CheckedRows:
+        return CheckedRows.of(lambda: open_source(sql_stream(execution_engine, metric_domain_kwargs)))
 
     @metric_value(engine=SparkDFExecutionEngine)
-    def on_spark(cls, execution_engine: Any, metric_domain_kwargs: Any, **_: Any) -> WorkQueue:
-        return WorkQueue(lambda jobs: run_jobs(spark_stream(execution_engine, metric_domain_kwargs), jobs))
-
-
-@dataclass(frozen=True)
-class Check:
-    job: dc_dask.Job[Any]
-    wanted_columns: Sequence[Hashable]
+    def on_spark(cls, execution_engine: Any, metric_domain_kwargs: Any, **_: Any) -> CheckedRows:
+        return CheckedRows.of(lambda: open_source(spark_stream(execution_engine, metric_domain_kwargs)))
 
 
 class CheckMetric(MetricProvider):
     domain_keys = DOMAIN_KEYS
     metric_name: ClassVar[str]
+    location_key: ClassVar[str | None] = None
 
-    @staticmethod
-    def make_check(**arguments: Any) -> Check:
+    @classmethod
+    def start(cls, rows: CheckedRows, **arguments: Any) -> Promise:
         raise NotImplementedError
 
     @classmethod
-    def job(cls, arguments: dict[str, Any], optional_columns: Collection[Hashable] = ()) -> dc_dask.Job[Any]:
-        """Built when it runs, so that a missing baseline is an outcome like any other."""
+    def promise(cls, rows: CheckedRows, datasource: Any, arguments: dict[str, Any]) -> Promise:
+        try:
+            if key := cls.location_key:
+                arguments = arguments | {key: with_variables(datasource, arguments[key])}
+            return cls.start(rows, **arguments)
+        except Exception as error:
+            return broken(error)
 
-        def steps(columns: Sequence[Hashable]) -> Any:
-            check = cls.make_check(**arguments)
-            unwanted = {*optional_columns} - {*match_columns(check.wanted_columns, optional_columns).values()}
-            return (yield from check.job([name for name in columns if name not in unwanted]))
-
-        return steps
-
-    def submit(cls, metric_value_kwargs: Any, metrics: Any, **_: Any) -> Promise:
-        return metrics["queue"].submit(cls.job(metric_value_kwargs))
+    def submit(cls, execution_engine: Any, metric_value_kwargs: Any, metrics: Any, **_: Any) -> Promise:
+        datasource = getattr(execution_engine.batch_manager.active_batch, "datasource", None)
+        return cls.promise(metrics["rows"], datasource, metric_value_kwargs)
 
     on_pandas = metric_value(engine=PandasExecutionEngine)(submit)
     on_sql = metric_value(engine=SqlAlchemyExecutionEngine)(submit)
@@ -86,10 +83,10 @@ class CheckMetric(MetricProvider):
     @metric_value(engine=DaskExecutionEngine)
     def on_dask(cls, work: BatchWork, metric: MetricConfiguration) -> Promise:
         try:
-            job = cls.job(metric.metric_value_kwargs, work.table.optional_columns)
-            result = work.check(job, metric.metric_domain_kwargs)
+            rows = work.checked(metric.metric_domain_kwargs)
         except Exception as error:
-            result = broken(error)
+            rows = CheckedRows.of(broken(error))
+        result = cls.promise(rows, work.datasource, metric.metric_value_kwargs)
         return lambda: result
 
     @classmethod
@@ -103,12 +100,35 @@ class CheckMetric(MetricProvider):
     ) -> dict[str, MetricConfiguration]:
         if isinstance(execution_engine, DaskExecutionEngine):  # it shares reads with the built-ins too
             return {}
-        return {"queue": MetricConfiguration(JobQueue.metric_name, metric.metric_domain_kwargs)}
+        return {"rows": MetricConfiguration(Rows.metric_name, metric.metric_domain_kwargs)}
 
 
-class Drift(CheckMetric):
+@dataclass(frozen=True)
+class Check:
+    job: dc_dask.Job[Any]
+    wanted_columns: Sequence[Hashable]
+
+
+class JobMetric(CheckMetric):
+    @staticmethod
+    def make_check(**arguments: Any) -> Check:
+        raise NotImplementedError
+
+    @classmethod
+    def start(cls, rows: CheckedRows, **arguments: Any) -> Promise:
+        """The job is built when it runs, so that a missing baseline is an outcome like any other."""
+
+        def steps(columns: Sequence[Hashable]) -> Any:
+            check = cls.make_check(**arguments)
+            return (yield from check.job(rows.visible(columns, check.wanted_columns)))
+
+        return rows.submit(steps)
+
+
+class Drift(JobMetric):
     metric_name = "dc_dask.drift"
     value_keys = ("baseline", *DECISION_KEYS)
+    location_key = "baseline"
 
     @staticmethod
     def make_check(**arguments: Any) -> Check:
@@ -116,7 +136,7 @@ class Drift(CheckMetric):
         return Check(dc_dask.drift_job(baseline, **arguments), baseline.columns)
 
 
-class Independence(CheckMetric):
+class Independence(JobMetric):
     metric_name = "dc_dask.independence"
     value_keys = ("x_columns", "y_columns", "types", *DECISION_KEYS)
 
@@ -134,3 +154,38 @@ class Dependence(Independence):
     @staticmethod
     def make_check(**arguments: Any) -> Check:
         return Independence.make_check(**arguments, count_nulls=False)
+
+
+class History(CheckMetric):
+    metric_name = "dc_dask.history"
+    value_keys = ("history", "name", "recorded_as", "record", *CHOICE_KEYS, *DECISION_KEYS)
+    location_key = "history"
+
+    @classmethod
+    def start(cls, rows: CheckedRows, **arguments: Any) -> Promise:
+        batch_id, record = arguments.pop("recorded_as"), arguments.pop("record")
+
+        def check() -> dc_dask.DriftResult:
+            monitor = dc_dask.Monitor(**arguments)
+            return monitor.check(rows.relayed(monitor.columns), batch_id, record=record)
+
+        return rows.drive(check)
+
+
+class DcMMD(CheckMetric):
+    metric_name = "dc_dask.dcmmd"
+    value_keys = ("columns", "reference", *KERNEL_KEYS)
+    location_key = "reference"
+
+    @classmethod
+    def start(cls, rows: CheckedRows, **arguments: Any) -> Promise:
+        return partial(run_dcmmd, rows, **arguments)
+
+
+class DcHSIC(CheckMetric):
+    metric_name = "dc_dask.dchsic"
+    value_keys = ("x_columns", "y_columns", *KERNEL_KEYS)
+
+    @classmethod
+    def start(cls, rows: CheckedRows, **arguments: Any) -> Promise:
+        return partial(run_dchsic, rows, **arguments)

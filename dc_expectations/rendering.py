@@ -15,6 +15,8 @@ from great_expectations.render.util import parse_row_condition_string
 
 import dc_dask
 
+from .locations import without_credentials
+
 # Data Docs turn dark with the reader's system, so a chart brings its own background.
 CHART = '<div style="display: inline-block; vertical-align: top; margin: 4px; background: white">{}</div>'
 
@@ -22,11 +24,14 @@ CHART = '<div style="display: inline-block; vertical-align: top; margin: 4px; ba
 class CheckRenderers:
     sentence: ClassVar[str]
 
+    def sentence_parameters(self: Any) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.args_keys}
+
     @classmethod
     def _describe(cls, configuration: Any) -> tuple[str, dict[str, str]]:
         """The expectation as a template and its parameters."""
         expectation = configuration.to_domain_obj()
-        params = {name: _text(getattr(expectation, name)) for name in expectation.args_keys}
+        params = {name: _text(value) for name, value in expectation.sentence_parameters().items()}
         if expectation.robustness is not None:
             template = f"{cls.sentence}, allowing for $robustness bad rows"
             params["robustness"] = _text(expectation.robustness)
@@ -58,28 +63,24 @@ class CheckRenderers:
             params["condition"] = parse_row_condition_string(condition)
         return [_template(template[0].upper() + template[1:], params, styling=styling)]
 
-    @staticmethod
-    def render_share(result: Any) -> str:
-        share = result.result.get("observed_value")
-        if share is None:
-            return "--"
-        return (
-            f"at least {_percent(math.floor(share * 1000) / 1000)} of rows"
-            if share >= 0.001
-            else "0% of rows"
-        )
+    @classmethod
+    def render_observed(cls, result: Any) -> str:
+        value = result.result.get("observed_value")
+        return "--" if value is None else cls.observed_text(value)
+
+    @classmethod
+    def observed_text(cls, value: float) -> str:
+        shown = math.floor(value * 1000) / 1000
+        return f"at least {_percent(shown)} of rows" if shown else "0% of rows"
 
     @staticmethod
     def render_reason(result: Any) -> list[Any]:
-        reason = result.result.get("details", {}).get("reason") or result.exception_info.get(
-            "exception_message"
-        )
         # GX's status icons come from a CDN, so offline only this word gives the verdict.
         verdict, style = ("Passed", "text-success") if result.success else ("Failed", "text-danger")
         return [
             _template(
                 "$verdict $reason",
-                {"verdict": f"{verdict}.", "reason": reason or ""},
+                {"verdict": f"{verdict}.", "reason": reason_of(result)},
                 tag="p",
                 styling={"classes": ["mt-2"], "params": {"verdict": {"tag": "strong", "classes": [style]}}},
             )
@@ -95,6 +96,12 @@ class CheckRenderers:
             for chart in details.get("charts", ())
         )
         return [*_findings_table(details), charts] if charts else _findings_table(details)
+
+
+def reason_of(result: Any) -> str:
+    """Empty under the result format BOOLEAN_ONLY, unless the check raised."""
+    reason = result.result.get("details", {}).get("reason")
+    return reason or result.exception_info.get("exception_message") or ""
 
 
 def _findings_table(details: Mapping[str, Any]) -> list[RenderedTableContent]:
@@ -123,7 +130,7 @@ def _template(template: str, params: Mapping[str, str], **options: Any) -> Rende
 def _text(value: Any) -> str:
     if is_suite_parameter(value):
         return f"suite parameter {get_suite_parameter_key(value)}"
-    return ", ".join(value) if isinstance(value, list) else dc_dask.redact(value)
+    return ", ".join(value) if isinstance(value, list) else without_credentials(str(value))
 
 
 def _shares_text(tolerance: Any) -> str:

@@ -85,7 +85,7 @@ class _DaskAsset(DataAsset):
             datasource=self.datasource,
             data_asset=self,
             batch_request=batch_request,
-            data=DaskBatchData(self.datasource.get_execution_engine(), partial(self._open_table, options)),
+            data=DaskBatchData(self.datasource, partial(self._open_table, options)),
             metadata=internals.batch_metadata(self, batch_request),
             batch_markers=BatchMarkers(ge_load_time=now.strftime("%Y%m%dT%H%M%S.%fZ")),
             batch_spec=BatchSpec(self._describe(options), data_asset_name=self.name),

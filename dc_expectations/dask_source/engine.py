@@ -19,8 +19,9 @@ from .work import BatchWork
 class DaskBatchData(BatchData):
     """The table is opened when it is validated, so that a missing one is a result like any other."""
 
-    def __init__(self, engine: Any, open_table: Callable[[], BatchTable]) -> None:
-        super().__init__(engine)
+    def __init__(self, datasource: Any, open_table: Callable[[], BatchTable]) -> None:
+        super().__init__(datasource.get_execution_engine())
+        self.datasource = datasource
         self.open_table = open_table
 
 
@@ -62,7 +63,7 @@ class DaskExecutionEngine(internals.MetricsOnlyEngine):
         try:
             if batch_id not in work:
                 data: Any = self.batch_manager.batch_data_cache[batch_id]
-                work[batch_id] = BatchWork(data.open_table)
+                work[batch_id] = BatchWork(data.open_table, data.datasource)
             return internals.metric_function(metric.metric_name, self)(work[batch_id], metric)
         except Exception as error:
             return broken(error)

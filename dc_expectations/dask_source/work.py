@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -11,7 +11,9 @@ from great_expectations.validator.metric_configuration import MetricConfiguratio
 
 from dc_dask.scanning.executor import run_jobs
 from dc_dask.scanning.scans import Job, Scan, as_job, where
+from dc_dask.sources.source import Source
 
+from ..checked_rows import CheckedRows
 from ..conditions import columns_to_read, parse_condition
 from ..promises import Promise, WorkQueue
 from .buckets import Search, search_buckets
@@ -26,7 +28,8 @@ Domain = Mapping[str, Any]
 class BatchWork:
     """Takes requests, and returns a promise for each. The first promise that is called runs them all."""
 
-    def __init__(self, open_table: Callable[[], BatchTable]) -> None:
+    def __init__(self, open_table: Callable[[], BatchTable], datasource: Any) -> None:
+        self.datasource = datasource
         self.shared: dict[Hashable, Any] = {}
         """Lets the metrics that come from one request find it."""
         self._opened: BatchTable | Exception
@@ -52,12 +55,23 @@ class BatchWork:
         names: Any = self.table.source.columns if self.table.from_files else self.table.columns
         return name if name in names else get_dbms_compatible_column_names(name, names)
 
-    def check(self, job: Job[Any], domain: Domain) -> Promise:
-        """A job on the domain's rows, with cells as the source holds them."""
+    def checked(self, domain: Domain) -> CheckedRows:
+        """The domain's rows, with cells as the source holds them."""
         rows = self.rows(domain, [])
-        if rows.condition is not None:
-            job = where(job, rows.select, rows.condition_columns)
-        return (self._separate_checks if self.table.open_for_checks else self._jobs).submit(job)
+        queue = self._separate_checks if self.table.open_for_checks else self._jobs
+
+        def submit(job: Job[Any]) -> Promise:
+            return queue.submit(
+                job if rows.condition is None else where(job, rows.select, rows.condition_columns)
+            )
+
+        def open_rows() -> Source:
+            if rows.condition is None:
+                return self._source_for_checks
+            self._choose_conversions()
+            return self._source_for_checks.where(rows.select, rows.condition_columns)
+
+        return CheckedRows(open_rows, submit, queue.drive, self.table.optional_columns, on_dask=True)
 
     def scan(self, domain: Domain, scan: Scan[S]) -> Promise:
         """A scan of the domain's rows, as pandas would hold them."""
@@ -89,10 +103,13 @@ class BatchWork:
         self._choose_conversions()
         return run_jobs(self.table.source, jobs)
 
+    @cached_property
+    def _source_for_checks(self) -> Source:
+        return self.table.open_for_checks() if self.table.open_for_checks else self.table.source
+
     def _run_separate_checks(self, jobs: list[Job[Any]]) -> list[Any]:
-        assert self.table.open_for_checks
         self._choose_conversions()
-        return run_jobs(self.table.open_for_checks(), jobs)
+        return run_jobs(self._source_for_checks, jobs)
 
     def _search_buckets(self, searches: list[Search]) -> Sequence[Any]:
         self._choose_conversions()

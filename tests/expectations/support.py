@@ -1,7 +1,9 @@
 """Tables and batches for the plugin's tests."""
 
 import collections
+import html
 import json
+import re
 import uuid
 
 import dask
@@ -138,3 +140,35 @@ def counted_frame(parts):
 
     with dask.config.set({"dataframe.convert-string": False}):
         return dd.from_delayed([dask.delayed(read)(at) for at in range(len(parts))], meta=parts[0][:0]), reads
+
+
+def sales(day, cents=False):
+    """One small batch of a table whose past is in the fixture `history`."""
+    rng = np.random.default_rng(day)
+    rows = rng.poisson(400)
+    return pd.DataFrame(
+        {
+            "price": rng.lognormal(3, 0.4, rows).round(2) * (100 if cents else 1),
+            "items": rng.poisson(3, rows),
+            "shop": rng.choice(["Lisbon", "Porto", "Faro"], rows),
+        }
+    )
+
+
+def checkpoint_of(context, expectations, actions=(), engine="pandas", **options):
+    suite = context.suites.add(gx.ExpectationSuite("sales", expectations))
+    definition = gx.ValidationDefinition(name="sales", data=frame_definition(context, engine), suite=suite)
+    definitions = [context.validation_definitions.add(definition)]
+    return context.checkpoints.add(
+        gx.Checkpoint(name="sales", validation_definitions=definitions, actions=list(actions), **options)
+    )
+
+
+def only_result(run):
+    (suite_result,) = run.run_results.values()
+    (result,) = suite_result.results
+    return result
+
+
+def visible_text(markup):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", markup)).split())

@@ -1,7 +1,5 @@
 """Data Docs, checkpoint actions, and what must never reach a page or a result."""
 
-import html
-import re
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -14,7 +12,7 @@ from great_expectations.expectations.row_conditions import Column
 
 import dc_dask
 import dc_expectations as dce
-from tests.expectations.support import drifted, frame_definition, orders, quiet
+from tests.expectations.support import drifted, frame_definition, orders, quiet, visible_text
 from tests.services import run_chromium
 
 NAME = "<img src=x onerror=\"document.title='ran'\"> $baseline {{ 1 }}"
@@ -73,10 +71,6 @@ def project(tmp_path_factory):
 def page(project, section) -> Path:
     (path,) = (project / "gx/uncommitted/data_docs/local_site" / section).rglob("*.html")
     return path
-
-
-def visible_text(markup):
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", markup)).split())
 
 
 def test_actions_run(project):

@@ -1,0 +1,55 @@
+"""What must happen before and after GX validates a list of expectations."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from . import internals
+from .expectations import STORED_TYPES, ExpectTableToMatchHistory
+from .locations import without_credentials
+
+
+def attend_validations() -> None:
+    internals.wrap_validation(_attended)
+
+
+def _attended(run: Callable[..., Any], configurations: Sequence[Any], runtime: dict[str, Any]) -> Any:
+    configurations = list(map(_keeping_batch_id, configurations))
+    _refuse_rival_records(configurations)
+    results = run(configurations, runtime)
+    for result in results:  # also those that GX itself makes of an error
+        _hide_credentials(result.expectation_config)
+    return results
+
+
+def _is_history(configuration: Any) -> bool:
+    return configuration.type == ExpectTableToMatchHistory.expectation_type
+
+
+def _keeping_batch_id(configuration: Any) -> Any:
+    """GX is about to overwrite `batch_id` with the id of the batch that it loaded."""
+    if not _is_history(configuration):
+        return configuration
+    expectation, kept = configuration.to_domain_obj(), copy.deepcopy(configuration)
+    kept.kwargs["recorded_as"] = expectation.recorded_as or expectation.batch_id
+    return kept
+
+
+def _refuse_rival_records(configurations: Sequence[Any]) -> None:
+    """The second would supersede the first, and a pass could then end the other's incident."""
+    recording = [
+        each.kwargs for each in configurations if _is_history(each) and each.kwargs.get("record", True)
+    ]
+    records = [(str(each["history"]), each["name"], each["recorded_as"]) for each in recording]
+    for history, name, batch_id in records:
+        if records.count((history, name, batch_id)) > 1:
+            raise ValueError(
+                f"More than one expectation would record this batch for the monitor {name!r}. "
+                "Give each a `name` of its own, or all but one `record=False`."
+            )
+
+
+def _hide_credentials(configuration: Any) -> None:
+    if expectation := STORED_TYPES.get(configuration.type):
+        for key in expectation.location_keys:
+            configuration.kwargs[key] = without_credentials(str(configuration.kwargs[key]))
