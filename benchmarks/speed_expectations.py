@@ -66,6 +66,42 @@ def builtins():
     ]
 
 
+def rarer_builtins():
+    return [
+        gxe.ExpectColumnValuesToBeOfType(column="x3", type_="float64"),
+        gxe.ExpectColumnValueLengthsToEqual(column="label", value=1),
+        gxe.ExpectColumnValuesToNotBeInSet(column="label", value_set=["z"]),
+        gxe.ExpectColumnPairValuesAToBeGreaterThanB(column_A="y", column_B="x0", mostly=0.4),
+        gxe.ExpectColumnDistinctValuesToEqualSet(column="label", value_set=list("abcdefgh")),
+        gxe.ExpectColumnStdevToBeBetween(column="x6", min_value=0.9, max_value=1.1),
+        gxe.ExpectCompoundColumnsToBeUnique(column_list=["x5", "label"], mostly=0.99),
+    ]
+
+
+def kernel_tests(reference):
+    """Each expectation, and the direct call that it stands for."""
+    x, y, options = ["x1", "x2", "x3"], ["x4", "x5"], {"robustness": 100}
+    return [
+        (
+            dce.ExpectColumnsToPassDcMMD(columns=x, reference=reference, **options),
+            lambda frame: dc_dask.dcmmd(dd.read_parquet(reference, columns=x), frame[x], **options),
+        ),
+        (
+            dce.ExpectColumnsToPassDcHSIC(x_columns=x, y_columns=y, **options),
+            lambda frame: dc_dask.dchsic(frame[x], frame[y], **options),
+        ),
+    ]
+
+
+def history_check(history):
+    """After the first run each is a retry, which reads the batch in full and judges nothing anew."""
+    monitor = dc_dask.Monitor(history=history, name="direct")
+    return (
+        dce.ExpectTableToMatchHistory(history=history, name="suite", batch_id="today"),
+        partial(monitor.check, batch_id="today"),
+    )
+
+
 def best_of(repeats, *jobs):
     """The best time of each job. They take turns, after one run to warm up, so that noise hits all alike."""
 
@@ -102,13 +138,13 @@ def frame_batch(source, frame):
     }
 
 
-def overhead(context, folder, checks, count, repeats):
+def overhead(context, folder, checks, others, count, repeats):
     folder.mkdir()
     for part, start in enumerate(range(0, count, PARTITION_ROWS)):
         draw(part + 1, min(PARTITION_ROWS, count - start)).to_parquet(folder / f"{part:04}.parquet")
     frame = dd.read_parquet(folder)
     batch = frame_batch(context.data_sources.add_dask("large"), frame)
-    cases = {type(check[0]).__name__: [check] for check in checks} | {"all three": checks}
+    cases = {type(check[0]).__name__: [check] for check in checks + others} | {"all three": checks}
     for job, chosen in cases.items():
         seconds, direct = best_of(
             repeats,
@@ -119,6 +155,8 @@ def overhead(context, folder, checks, count, repeats):
         yield {"job": job, "seconds": seconds, "direct_seconds": direct, "target_seconds": 1.2 * direct}
     (seconds,) = best_of(repeats, checkpoint(context, *batch, [check[0] for check in checks] + builtins()))
     yield {"job": f"those and seven built-ins, {count:,} Dask rows", "seconds": seconds}
+    (seconds,) = best_of(repeats, checkpoint(context, *batch, rarer_builtins()))
+    yield {"job": f"seven other built-ins, {count:,} Dask rows", "seconds": seconds}
 
 
 def files(context, folder, checks, count, repeats):
@@ -177,10 +215,12 @@ def rows(large=10_000_000, small=200_000, repeats=3, postgres=None):
         baseline = str(folder / "rows.baseline")
         dc_dask.Baseline.fit(draw(0, min(large, 100_000))).save(baseline)
         checks = our_checks(baseline)
-        yield from overhead(context, folder / "large", checks, large, repeats)
+        draw(0, min(large, 100_000)).to_parquet(folder / "reference.parquet")
+        others = [history_check(folder / "drift.db"), *kernel_tests(str(folder / "reference.parquet"))]
+        yield from overhead(context, folder / "large", checks, others, large, repeats)
         yield from files(context, folder, checks, small, repeats)
         for engine, batch in engines(context, folder, draw(1, small), postgres, cleanup):
-            for expectation, _ in checks:
+            for expectation, _ in checks + others:
                 (seconds,) = best_of(repeats, checkpoint(context, *batch, [expectation]))
                 yield {"job": f"{type(expectation).__name__}, {small:,} {engine} rows", "seconds": seconds}
 

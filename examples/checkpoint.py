@@ -1,4 +1,4 @@
-"""Fit three months of real flights, then validate later days in a Great Expectations checkpoint.
+"""Learn from real flights, then validate later days in a Great Expectations checkpoint that keeps a history.
 
 Needs the `examples` extra.
 """
@@ -17,7 +17,7 @@ import dc_dask
 import dc_expectations as dce
 
 
-def make_checkpoint(folder, baseline_path):
+def make_checkpoint(folder, baseline_path, history):
     context = gx.get_context(mode="file", project_root_dir=folder)
     context.variables.progress_bars = {"globally": False}
     days = context.data_sources.add_pandas("etl").add_dataframe_asset("flights")
@@ -26,6 +26,7 @@ def make_checkpoint(folder, baseline_path):
         expectations=[
             gx.expectations.ExpectTableRowCountToBeBetween(min_value=600, max_value=1100),
             dce.ExpectTableToMatchBaseline(baseline=str(baseline_path)),
+            dce.ExpectTableToMatchHistory(history=history, name="flights", batch_id={"$PARAMETER": "day"}),
             dce.ExpectColumnsToBeDependent(x_columns=["distance"], y_columns=["air_time"]),
         ],
     )
@@ -59,9 +60,11 @@ def main():
     print(f"Fitted {baseline} on January to March.")
     with tempfile.TemporaryDirectory() as folder:
         baseline.save(Path(folder, "flights.baseline"))
-        checkpoint = make_checkpoint(folder, Path(folder, "flights.baseline"))
+        monitor = dc_dask.Monitor(history=Path(folder, "drift.db"), name="flights")
+        monitor.learn(flights[flights.date.between("2013-03-01", "2013-05-22")], batch_by="date")
+        checkpoint = make_checkpoint(folder, Path(folder, "flights.baseline"), Path(folder, "drift.db"))
         for title, batch, should_pass in later_batches(flights):
-            run = checkpoint.run(batch_parameters={"dataframe": batch})
+            run = checkpoint.run({"dataframe": batch}, expectation_parameters={"day": batch.date.iloc[0]})
             print(f"\n{'PASSED' if run.success else 'FAILED'}  {title}")
             (validation,) = run.run_results.values()
             for outcome in validation.results:
@@ -70,6 +73,10 @@ def main():
                     print(f"  {outcome.expectation_config.type}: {found}")
             if run.success != should_pass:
                 raise SystemExit("That was not the expected verdict.")
+        print("\nThe history kept every verdict; a batch that came again superseded the one before.")
+        print(
+            monitor.history(superseded=True).query("status in ['passed', 'failed']")[["batch_id", "status"]]
+        )
 
 
 if __name__ == "__main__":
