@@ -15,6 +15,7 @@ from .expectations import (
 from .guard import guard_suite_json
 from .loader import PluginLoader, add_loader_to_projects
 from .notices import add_reasons_to_notices
+from .passwords import keep_passwords_out_of_stores
 from .threads import give_threads_their_own_engines
 from .validations import attend_validations
 
@@ -30,6 +31,7 @@ __all__ = [
 ]
 
 guard_suite_json()
+keep_passwords_out_of_stores()
 add_loader_to_projects()
 give_threads_their_own_engines()
 attend_validations()

@@ -11,7 +11,6 @@ from typing import Any
 
 from . import internals
 from .expectations import STORED_TYPES
-from .locations import has_password
 
 # Both are in stored suites, so neither may change.
 TRIPWIRE_COLUMN = "This suite needs `import dc_expectations` before it is loaded"
@@ -25,21 +24,10 @@ def guard_suite_json() -> None:
 def _dump_with_guard(dump: Callable[[], dict[str, Any]], _: Any) -> dict[str, Any]:
     suite = dump()
     if ours := [each for each in suite["expectations"] if each["type"] in STORED_TYPES]:
-        for stored in ours:
-            _refuse_password(stored)
         tripwire = {"type": "expect_column_to_exist", "kwargs": {"column": TRIPWIRE_COLUMN}, "meta": {}}
         suite["expectations"].append(tripwire)
         suite["meta"] = suite.get("meta", {}) | {SPARE_KEY: {"spare_copy": ours}}
     return suite
-
-
-def _refuse_password(stored: dict[str, Any]) -> None:
-    for key in ("history", "reference"):  # released suites may have one in `baseline`
-        if isinstance(location := stored["kwargs"].get(key), str) and has_password(location):
-            raise ValueError(
-                f"The `{key}` of {stored['type']} holds a password, which would be stored with the suite. "
-                "Write ${A_VARIABLE} in its place, or pass the URL as a suite parameter."
-            )
 
 
 def _load_without_guard(initialize: Callable[[], None], suite: Any) -> None:

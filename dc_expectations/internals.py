@@ -14,7 +14,7 @@ import great_expectations.expectations as gxe
 import numpy as np
 from great_expectations.core.expectation_suite import ExpectationSuite, ExpectationSuiteSchema
 from great_expectations.data_context import FileDataContext
-from great_expectations.data_context.store import ExpectationsStore
+from great_expectations.data_context.store import ExpectationsStore, InMemoryStoreBackend
 from great_expectations.data_context.store.inline_store_backend import InlineStoreBackend
 from great_expectations.datasource.fluent import Datasource
 from great_expectations.datasource.fluent.interfaces import Batch
@@ -81,6 +81,15 @@ def wrap_project_writes(serialize_suite: Wrapper, save_config: Wrapper) -> None:
     _wrap(ExpectationsStore, "serialize", serialize_suite, folder)
     _wrap(FileDataContext, "_save_project_config", save_config)
     _wrap(InlineStoreBackend, "_save_changes", save_config, lambda backend: backend._data_context)
+
+
+def wrap_lasting_suite_writes(serialize: Callable[[Callable[[], Any]], Any]) -> None:
+    """Those to any store but one in memory."""
+
+    def unless_in_memory(original: Callable[[], Any], store: Any) -> Any:
+        return original() if isinstance(store.store_backend, InMemoryStoreBackend) else serialize(original)
+
+    _wrap(ExpectationsStore, "serialize", unless_in_memory)
 
 
 def wrap_engine_getters(get_engine: Wrapper) -> None:

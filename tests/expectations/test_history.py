@@ -3,6 +3,7 @@
 import datetime
 import json
 import shutil
+from pathlib import Path
 
 import great_expectations as gx
 import great_expectations.expectations as gxe
@@ -27,6 +28,12 @@ from tests.expectations.support import (
     sql_batch,
     validate,
     visible_text,
+)
+from tests.expectations.test_stored_projects import (
+    add_or_update,
+    add_to_stored_suite,
+    add_with_suite,
+    append_and_save,
 )
 from tests.services import free_port, postgres_url  # noqa: F401
 
@@ -164,14 +171,28 @@ def test_bad_arguments_are_refused_at_once(bad):
 
 
 @pytest.mark.parametrize(
-    "url", [f"postgresql://me:{PASSWORD}@db/a", f"postgresql://db/a?password={PASSWORD}"]
+    ("save", "url"),
+    [
+        (add_with_suite, f"postgresql://me:{PASSWORD}@db/a"),
+        (add_or_update, f"postgresql://db/a?password={PASSWORD}"),
+        (add_to_stored_suite, f"postgresql://${{USER}}:{PASSWORD}@db/a"),
+        (append_and_save, f"postgresql://me:a/b {PASSWORD}@db/a"),
+    ],
 )
-def test_a_suite_with_a_password_is_not_stored(tmp_path, url):
-    context = gx.get_context(mode="file", project_root_dir=tmp_path)
-    with pytest.raises(Exception, match="suite parameter") as refusal:
-        context.suites.add(gx.ExpectationSuite("s", [matches(url)]))
+def test_a_suite_with_a_password_is_not_stored(tmp_path, save, url):
+    with pytest.raises(ValueError, match="suite parameter") as refusal:
+        save(gx.get_context(mode="file", project_root_dir=tmp_path), matches(url))
     assert PASSWORD not in str(refusal.value)
     assert files_with_password(tmp_path) == []
+
+
+def test_a_project_in_memory_may_hold_a_password_that_its_pages_do_not(context):
+    url = f"postgresql://me:{PASSWORD}@127.0.0.1:{free_port()}/a"
+    checkpoint = checkpoint_of(context, [matches(url)], [gx.checkpoint.UpdateDataDocsAction(name="docs")])
+    assert "HistoryError" in error_of(only_result(checkpoint.run({"dataframe": sales(0)})))
+    site = Path(context.get_docs_sites_urls()[0]["site_url"].removeprefix("file://")).parent
+    assert len(list(site.rglob("*.html"))) == 3
+    assert files_with_password(site) == []
 
 
 def files_with_password(folder):
