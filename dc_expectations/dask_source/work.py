@@ -2,21 +2,24 @@
 
 import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import pandas as pd
 from great_expectations.expectations.metrics.util import get_dbms_compatible_column_names
+from great_expectations.validator.metric_configuration import MetricConfiguration
 
 from dc_dask.scanning.executor import run_jobs
 from dc_dask.scanning.scans import Job, Scan, as_job, where
+from dc_dask.sources.source import Source
 
+from ..checked_rows import CheckedRows
 from ..conditions import columns_to_read, parse_condition
 from ..promises import Promise, WorkQueue
+from .buckets import Search, search_buckets
 from .pandas_types import Convert, Survey, conversion_for
 from .rows import DomainRows
 from .tables import BatchTable
-from .uniqueness import RepeatSearch, find_repeats
 
 S = TypeVar("S")
 Domain = Mapping[str, Any]
@@ -25,9 +28,10 @@ Domain = Mapping[str, Any]
 class BatchWork:
     """Takes requests, and returns a promise for each. The first promise that is called runs them all."""
 
-    def __init__(self, open_table: Callable[[], BatchTable]) -> None:
-        self.searches: dict[Hashable, dict[str, Promise]] = {}
-        """Lets the metrics that come from one search for unexpected rows find it."""
+    def __init__(self, open_table: Callable[[], BatchTable], datasource: Any) -> None:
+        self.datasource = datasource
+        self.shared: dict[Hashable, Any] = {}
+        """Lets the metrics that come from one request find it."""
         self._opened: BatchTable | Exception
         try:
             self._opened = open_table()
@@ -38,7 +42,7 @@ class BatchWork:
         self._used_columns: set[Hashable] = set()
         self._jobs = WorkQueue(self._run_jobs)
         self._separate_checks = WorkQueue(self._run_separate_checks)
-        self._repeat_searches = WorkQueue(self._find_repeats)
+        self._bucket_searches = WorkQueue(self._search_buckets)
 
     @property
     def table(self) -> BatchTable:
@@ -51,16 +55,27 @@ class BatchWork:
         names: Any = self.table.source.columns if self.table.from_files else self.table.columns
         return name if name in names else get_dbms_compatible_column_names(name, names)
 
-    def check(self, job: Job[Any], domain: Domain) -> Promise:
-        """A job on the domain's rows, with cells as the source holds them."""
-        rows = self._rows(domain, [])
-        if rows.condition is not None:
-            job = where(job, rows.select, rows.condition_columns)
-        return (self._separate_checks if self.table.open_for_checks else self._jobs).submit(job)
+    def checked(self, domain: Domain) -> CheckedRows:
+        """The domain's rows, with cells as the source holds them."""
+        rows = self.rows(domain, [])
+        queue = self._separate_checks if self.table.open_for_checks else self._jobs
+
+        def submit(job: Job[Any]) -> Promise:
+            return queue.submit(
+                job if rows.condition is None else where(job, rows.select, rows.condition_columns)
+            )
+
+        def open_rows() -> Source:
+            if rows.condition is None:
+                return self._source_for_checks
+            self._choose_conversions()
+            return self._source_for_checks.where(rows.select, rows.condition_columns)
+
+        return CheckedRows(open_rows, submit, queue.drive, self.table.optional_columns, on_dask=True)
 
     def scan(self, domain: Domain, scan: Scan[S]) -> Promise:
         """A scan of the domain's rows, as pandas would hold them."""
-        rows = self._rows(domain, scan.columns)
+        rows = self.rows(domain, scan.columns)
 
         # The condition is applied after numbering, so that a row keeps its place in the files.
         def summarize(block: pd.DataFrame) -> S:
@@ -68,12 +83,16 @@ class BatchWork:
 
         return self._jobs.submit(as_job(Scan(rows.needed_columns, summarize, scan.merge, scan.numbered)))
 
-    def repeats(self, domain: Domain, column: Hashable, shown_columns: list[Hashable], limit: int) -> Promise:
-        """The rows that share their value with another, which no mergeable summary can find."""
-        search = RepeatSearch(self._rows(domain, shown_columns), column, limit, self.table.is_numbered)
-        return self._repeat_searches.submit(search)
+    def count(
+        self, domain: Domain, columns: Sequence[Hashable], in_block: Callable[[pd.DataFrame], int]
+    ) -> Promise:
+        return self.scan(domain, Scan(columns, lambda block: int(in_block(block)), operator.add))
 
-    def _rows(self, domain: Domain, columns: Sequence[Hashable]) -> DomainRows:
+    def search(self, search: Search) -> Promise:
+        """A search among equal values of the rows that `rows` described."""
+        return self._bucket_searches.submit(search)
+
+    def rows(self, domain: Domain, columns: Sequence[Hashable]) -> DomainRows:
         condition = parse_condition(domain)
         read = columns_to_read(condition, self.table.source.columns, has_index=not self.table.from_files)
         rows = DomainRows(condition, read, columns, self.table.index_columns, self._conversions)
@@ -84,14 +103,17 @@ class BatchWork:
         self._choose_conversions()
         return run_jobs(self.table.source, jobs)
 
-    def _run_separate_checks(self, jobs: list[Job[Any]]) -> list[Any]:
-        assert self.table.open_for_checks
-        self._choose_conversions()
-        return run_jobs(self.table.open_for_checks(), jobs)
+    @cached_property
+    def _source_for_checks(self) -> Source:
+        return self.table.open_for_checks() if self.table.open_for_checks else self.table.source
 
-    def _find_repeats(self, searches: list[RepeatSearch]) -> Sequence[Any]:
+    def _run_separate_checks(self, jobs: list[Job[Any]]) -> list[Any]:
         self._choose_conversions()
-        return find_repeats(self.table.source, searches)
+        return run_jobs(self._source_for_checks, jobs)
+
+    def _search_buckets(self, searches: list[Search]) -> Sequence[Any]:
+        self._choose_conversions()
+        return search_buckets(self.table.source, searches)
 
     def _choose_conversions(self) -> None:
         self._conversions.update(self.table.conversions)
@@ -103,6 +125,9 @@ class BatchWork:
             if isinstance(seen, Exception):
                 raise seen
             self._conversions[name] = conversion_for(seen)
+
+
+Request = Callable[[BatchWork, MetricConfiguration], Promise]
 
 
 def _survey(survey: Survey, name: Hashable, block: pd.DataFrame) -> Any:
