@@ -12,6 +12,10 @@ from .kernel_tests.api import dcmmd as dcmmd
 from .kernel_tests.api import dphsic as dphsic
 from .kernel_tests.api import dpmmd as dpmmd
 from .kernel_tests.arithmetic.results import TestResult as TestResult
+from .learned_tests.api import IndependenceTestResult as IndependenceTestResult
+from .learned_tests.api import TwoSampleTestResult as TwoSampleTestResult
+from .learned_tests.api import independence_test as independence_test
+from .learned_tests.api import two_sample_test as two_sample_test
 from .monitoring.backtest import Backtest as Backtest
 from .monitoring.backtest import backtest as backtest
 from .monitoring.database import HistoryError as HistoryError

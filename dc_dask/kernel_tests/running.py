@@ -36,7 +36,7 @@ def run_kernel_test(x: Any, y: Any, options: KernelOptions) -> TestResult:
         result = rule.decide_privately(values, robustness, alpha, found.plan.method, options.seed)
     else:
         result = rule.decide(values, robustness, alpha, found.plan.method)
-    _refuse_hidden_effect(result, found.nonfinite, robustness)
+    sufficiency.refuse_hidden_effect(result.reject, found.nonfinite, robustness)
     if not result.reject:
         _refuse_loose_scales(found, rule)
     return result
@@ -66,7 +66,7 @@ def run_custom_test(
     sufficiency.require_rows_to_permute((len(first),) if paired else (len(first), len(second)), options)
     values, nonfinite = compute_custom(first, second, statistic, paired, options)
     result = rule.decide(values, options.robustness, options.alpha, "exact")
-    _refuse_hidden_effect(result, nonfinite, options.robustness)
+    sufficiency.refuse_hidden_effect(result.reject, nonfinite, options.robustness)
     return result
 
 
@@ -82,12 +82,4 @@ def _refuse_loose_scales(found: Measurement, rule: Rule) -> None:
             f"With so few rows for their columns, robustness={robustness} forged rows could set the "
             'scales of bandwidth="auto", and no effect would be large enough to reject. '
             "Lower robustness, or scale the columns by known units and give a numeric bandwidth."
-        )
-
-
-def _refuse_hidden_effect(result: TestResult, nonfinite: int, robustness: int) -> None:
-    if nonfinite > robustness and not result.reject:
-        raise ValueError(
-            f"{nonfinite:,} row(s) hold NaN or infinity, more than robustness={robustness}, and could hide a "
-            "real effect. Drop or repair those rows or their columns, or raise robustness."
         )

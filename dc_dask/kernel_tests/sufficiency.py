@@ -41,21 +41,34 @@ def require_rows_for_kernel(plan: KernelPlan) -> None:
             make_plan(plan.options, rows, plan.widths), robustness
         )
 
-    _require_rows(plan.rows, plan.options.robustness, can_reject)
+    require_rows(plan.rows, plan.options.robustness, can_reject)
 
 
 def require_rows_to_permute(rows: RowCounts, options: Options) -> None:
     def can_reject(rows: RowCounts, robustness: int) -> bool:
-        if len(rows) == 1:
-            orders = math.factorial(min(*rows, AMPLE_ROWS))
-        else:
-            orders = math.comb(sum(min(count, MAX_PERMUTATIONS) for count in rows), min(*rows, AMPLE_ROWS))
-        return 1 / orders <= options.alpha and robustness < sum(rows)
+        return 1 / orders_of(rows) <= options.alpha and robustness < sum(rows)
 
-    _require_rows(rows, options.robustness, can_reject)
+    require_rows(rows, options.robustness, can_reject)
 
 
-def _require_rows(rows: RowCounts, robustness: int, can_reject: Callable[[RowCounts, int], bool]) -> None:
+def orders_of(rows: RowCounts) -> int:
+    """How many permutations there are, or else a number above any that are drawn."""
+    if len(rows) == 1:
+        return math.factorial(min(*rows, AMPLE_ROWS))
+    return math.comb(sum(min(count, MAX_PERMUTATIONS) for count in rows), min(*rows, AMPLE_ROWS))
+
+
+def refuse_hidden_effect(reject: bool, nonfinite: int, robustness: int, unit: str = "row") -> None:
+    if nonfinite > robustness and not reject:
+        raise ValueError(
+            f"{nonfinite:,} {unit}(s) hold NaN or infinity, more than robustness={robustness}, and could "
+            "hide a real effect. Drop or repair those rows or their columns, or raise robustness."
+        )
+
+
+def require_rows(
+    rows: RowCounts, robustness: int, can_reject: Callable[[RowCounts, int], bool], unit: str = "row"
+) -> None:
     if can_reject(rows, robustness):
         return
     enough = bisect.bisect_left(
@@ -63,13 +76,14 @@ def _require_rows(rows: RowCounts, robustness: int, can_reject: Callable[[RowCou
         True,
         key=lambda least: can_reject(tuple(max(count, least) for count in rows), robustness),
     )
-    advice = f"at least {enough:,} {'pairs' if len(rows) == 1 else 'rows in each sample'}"
+    of_pairs = "pairs" if unit == "row" else f"{unit}s"
+    advice = f"at least {enough:,} {of_pairs if len(rows) == 1 else f'{unit}s in each sample'}"
     if can_reject(rows, 0):
         most = bisect.bisect_left(range(robustness), True, key=lambda count: not can_reject(rows, count)) - 1
         advice += f", or robustness of at most {most:,}"
     sizes = " and ".join(f"{count:,}" for count in rows)
     raise InsufficientDataError(
-        f"With {sizes} rows and robustness={robustness}, no data could make the test reject. "
+        f"With {sizes} {unit}s and robustness={robustness}, no data could make the test reject. "
         f"It needs {advice}."
     )
 

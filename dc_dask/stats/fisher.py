@@ -45,6 +45,12 @@ def log_tail(a: float, b: float, c: float, d: float) -> float:
 
 
 @jit
+def log_tails(tables: Floats) -> Floats:
+    """For each line (a, b, c, d)."""
+    return np.array([log_tail(table[0], table[1], table[2], table[3]) for table in tables])
+
+
+@jit
 def _moved_tail(hits: float, n: float, usual: float, m: float, taken: float, added: float) -> float:
     hits, usual = hits - np.floor(taken + 1e-9), min(m, usual + np.floor(added + 1e-9))
     return log_tail(hits, n - hits, usual, m - usual)
@@ -130,17 +136,18 @@ def firing_rate(n: float, usual: float, m: float, bad_n: float, bad_m: float, le
 
 
 @jit
-def link_tail(table: Floats, bad: float, level: float = 0.0) -> float:
+def link_tail(table: Floats, bad: float, level: float = 0.0, splits: int = _LINK_SPLITS) -> float:
     """Whether two events go together, from their table (a, b, c, d), if any `bad` rows may be bad.
 
     The worst case takes rows from a and d and puts them in b and c. Each split of them is covered by a table
     on a grid that is worse in all four cells. The search stops once the p-value is above `level`.
+    With more `splits` than bad rows, the grid loses nothing.
     """
-    worst, step = -np.inf, np.floor(bad + 1e-9) / _LINK_SPLITS
-    for taken in range(1, _LINK_SPLITS + 1):
-        a, d = table[0] - np.floor(taken * step), table[3] - np.floor((_LINK_SPLITS + 1 - taken) * step)
-        for put in range(1, _LINK_SPLITS + 1):
-            b, c = table[1] + np.floor(put * step), table[2] + np.floor((_LINK_SPLITS + 1 - put) * step)
+    worst, step = -np.inf, np.floor(bad + 1e-9) / splits
+    for taken in range(1, splits + 1):
+        a, d = table[0] - np.floor(taken * step), table[3] - np.floor((splits + 1 - taken) * step)
+        for put in range(1, splits + 1):
+            b, c = table[1] + np.floor(put * step), table[2] + np.floor((splits + 1 - put) * step)
             worst = max(worst, log_tail(a, b, c, d))
             if worst > level or worst == 0:
                 return worst
@@ -150,7 +157,7 @@ def link_tail(table: Floats, bad: float, level: float = 0.0) -> float:
 @jit
 def strongest_link(tables: Floats, bad: float, level: float) -> tuple[int, float, float]:
     """The strongest of the tables, its p-value, and the most bad rows with which any reaches `level`."""
-    plain = np.array([log_tail(table[0], table[1], table[2], table[3]) for table in tables])
+    plain = log_tails(tables)
     order = np.argsort(plain, kind="mergesort")
     strongest, smallest, low = order[0], 0.0, 0.0
     for index in order:

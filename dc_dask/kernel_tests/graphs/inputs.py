@@ -102,6 +102,23 @@ def open_inputs(x: Any, y: Any, *, paired: bool, progress: bool) -> tuple[Numeri
     return first, second
 
 
+def partition_lengths(partitions: Sequence[Any], name: str, progress: bool) -> list[Any]:
+    graph = Graph()
+    counts = [
+        graph.task(f"count-{name}", _length, graph.partition(partitions, index))
+        for index in range(len(partitions))
+    ]
+    return graph.compute(graph.total(f"lengths-{name}", counts), progress=progress)
+
+
+def column_names(source: Any, positions: Sequence[int]) -> tuple[Any, ...]:
+    """A frame's labels or a series's name, where it has them, and otherwise the positions."""
+    if not _is_frame(source) or (source.ndim == 1 and source.name is None):
+        return tuple(positions)
+    labels = list(source.columns) if source.ndim == 2 else [source.name]
+    return tuple(labels[position] for position in positions)
+
+
 def _open(source: Any, name: str, optimize: bool, progress: bool) -> NumericInput:
     if not is_dask_collection(source):
         values = _numbers(source, name)
@@ -122,12 +139,7 @@ def _open(source: Any, name: str, optimize: bool, progress: bool) -> NumericInpu
         whole_rows = source.rechunk({1: -1}) if source.ndim == 2 and source.numblocks[1] > 1 else source
         partitions, lengths = list(whole_rows.to_delayed(optimize_graph=False).ravel()), whole_rows.chunks[0]
     if any(math.isnan(length) for length in lengths):
-        graph = Graph()
-        counts = [
-            graph.task(f"count-{name}", _length, graph.partition(partitions, index))
-            for index in range(len(partitions))
-        ]
-        lengths = graph.compute(graph.total(f"lengths-{name}", counts), progress=progress)
+        lengths = partition_lengths(partitions, name, progress)
     return NumericInput(name, width, source.ndim == 1, np.cumsum([0, *lengths]), partitions=partitions)
 
 

@@ -21,6 +21,10 @@ def require_one_order(x_partitions: Any, y_partitions: Any) -> None:
         )
 
 
+def is_reordered(partitions: Any) -> bool:
+    return bool(_reorderings(partitions))
+
+
 def _reorderings(partitions: Any) -> set[str]:
     """Tasks of one name run once for both x and y. Persisted rows keep the name, but are no longer tasks."""
     graph = partitions[0].dask if len(partitions) else {}

@@ -1,0 +1,40 @@
+"""Gaussian kernels on the ranks of rows. Ranks are bounded, so float32 needs no care for far rows."""
+
+import numpy as np
+
+from dc_dask.learned_tests.levels import Levels, Singles, level_shares, middle_ranks
+
+BANDWIDTH_STEPS = 2.0 ** -np.arange(6)
+# A bandwidth is of no use if it is far below the distance at which rows have this share as neighbours.
+_NEAR_SHARE, _NARROWEST_PART = 0.01, 0.4
+_DISTANCES_WEIGHED = 2**14
+_SAME_POINT = 1e-5
+_LARGEST_EXPONENT = 20  # products of smaller values would be subnormal, which is slow
+
+
+def places_of(levels: Levels) -> Singles:
+    """For each column and level, its coordinate."""
+    return (middle_ranks(level_shares(levels)) - 0.5).astype(np.float32)
+
+
+def squared_distances(points: Singles, others: Singles) -> Singles:
+    """Both have a line for each column."""
+    squares = points.T @ (-2 * others)
+    squares += np.square(points).sum(axis=0)[:, None]
+    squares += np.square(others).sum(axis=0)
+    return squares
+
+
+def similarities(squares: Singles, bandwidth: float) -> Singles:
+    exponents = squares * np.float32(-1 / bandwidth**2)
+    return np.exp(np.clip(exponents, -_LARGEST_EXPONENT, 0, out=exponents), out=exponents)
+
+
+def bandwidths(squares: Singles) -> list[float]:
+    """A ladder down from the median distance."""
+    some = squares.ravel()[-_DISTANCES_WEIGHED:]
+    apart = some[some > _SAME_POINT * max(1.0, some.max())]
+    if not len(apart):
+        return [1.0]
+    near, median = np.sqrt(np.quantile(apart, [_NEAR_SHARE, 0.5]))
+    return [float(width) for width in median * BANDWIDTH_STEPS if width >= _NARROWEST_PART * near]
