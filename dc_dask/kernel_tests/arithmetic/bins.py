@@ -3,7 +3,8 @@
 Whatever share of a real difference survives a permutation raises the threshold by that share. Shuffling k
 bins leaves about 1/√k of it. Rotating a ring of bins does better, if x's seats on it overlap every rotation
 of themselves about equally. For samples of nearly one size, the quadratic residues of a prime p ≡ 3 (mod 4)
-do so exactly, and nothing survives. Other sizes get twice the bins, and seats found by search.
+do so exactly, and nothing survives. Other sizes get twice the bins, and seats found by search, on a few
+rings that turn together: what one ring keeps of a difference, another can cancel.
 """
 
 import functools
@@ -24,8 +25,10 @@ from dc_dask.kernel_tests.arithmetic.permutations import (
 )
 
 FEWEST_BINS = 4
-SEAT_SEARCH_STEPS = 30
-SEAT_SEARCH_RATE = 0.3
+MOST_RINGS = 4
+SEAT_SEARCH_STEPS = 150
+SEATINGS_WEIGHED_EVERY = 4
+SEAT_SEARCH_RATE = 0.15
 SEAT_SEARCH_DECIMALS = 9  # so that no machine's rounding picks other seats
 
 # Leftover rows never move, so their share of a difference survives too.
@@ -39,12 +42,16 @@ SMALLEST_RING_SHARE = 15 / 16
 
 @dataclass(frozen=True)
 class Bins:
-    """`counts` bins of one `size` in samples of `rows` rows. After a sample's bins comes its leftover."""
+    """`counts` bins of one `size` in samples of `rows` rows. After a sample's bins comes its leftover.
+
+    If they are on a `ring`, it may be several `rings` of one length.
+    """
 
     rows: tuple[int, int]
     size: int
     counts: tuple[int, int]
     ring: bool = False
+    rings: int = 1
 
     @property
     def leftover(self) -> float:
@@ -73,37 +80,40 @@ class Bins:
             yield in_x
 
     def _rotations(self, permutations: int, seed: int) -> Iterator[NDArray]:
-        in_x = _seats(*self.counts)
-        rotated = np.lib.stride_tricks.sliding_window_view(np.tile(in_x, 2), len(in_x))
-        shifts = draw_shifts(seed, len(in_x), permutations)
-        yield rotated[np.argsort(~in_x, kind="stable")].take(shifts, axis=1)
+        in_x = _seats(*self.counts, self.rings)
+        length = in_x.shape[1]
+        rotated = np.lib.stride_tricks.sliding_window_view(np.tile(in_x, 2), length, axis=1)
+        seats = np.divmod(np.argsort(~in_x.ravel(), kind="stable"), length)
+        yield rotated[seats].take(draw_shifts(seed, length, permutations), axis=1)
 
     def surviving_shares(self) -> Floats:
         """For each rotation of a ring but the identity, the share of a difference that survives it."""
-        moved = self.counts[0] - _overlaps(_seats(*self.counts))[1:]
+        moved = self.counts[0] - _overlaps(_seats(*self.counts, self.rings))[1:]
         return np.abs(1 - moved * self.size * (1 / self.rows[0] + 1 / self.rows[1]))
 
 
 def _overlaps(in_x: NDArray[np.bool_]) -> Floats:
-    return np.fft.irfft(np.abs(np.fft.rfft(in_x)) ** 2, len(in_x)).round()
+    return np.fft.irfft((np.abs(np.fft.rfft(in_x)) ** 2).sum(axis=0), in_x.shape[1]).round()
 
 
 @functools.lru_cache
-def _seats(x_bins: int, y_bins: int) -> NDArray[np.bool_]:
-    """Which seats of the ring are x's. They depend on the sizes alone, so any choice keeps the level."""
+def _seats(x_bins: int, y_bins: int, rings: int) -> NDArray[np.bool_]:
+    """Which seats of each ring are x's. They depend on the sizes alone, so any choice keeps the level."""
     seats = np.arange(x_bins + y_bins)
-    if y_bins == x_bins + 1 and _is_ring_prime(len(seats)):
-        return np.isin(seats, seats[1:] ** 2 % len(seats))
+    if y_bins == x_bins + 1 and rings == 1 and _is_ring_prime(len(seats)):
+        return np.isin(seats, seats[1:] ** 2 % len(seats))[None]
     # Equal overlaps mean a flat spectrum: step between that and having x_bins seats (Douglas-Rachford).
     height, found = math.sqrt(x_bins * y_bins / len(seats)), []
-    guess = (np.random.default_rng(0).permutation(seats) < x_bins).astype(np.float64)
-    for _ in range(SEAT_SEARCH_STEPS):
-        in_x = np.zeros(len(seats), bool)
-        in_x[np.argsort(-guess, kind="stable")[:x_bins]] = True
-        found.append(in_x)
-        spectrum = height * np.exp(1j * np.angle(np.fft.rfft(2 * in_x - guess)))
-        spectrum[0] = x_bins
-        guess += SEAT_SEARCH_RATE * (np.fft.irfft(spectrum, len(seats)) - in_x)
+    guess = (np.random.default_rng(0).permutation(seats) < x_bins).astype(np.float64).reshape(rings, -1)
+    for step in range(SEAT_SEARCH_STEPS):
+        in_x = np.zeros(guess.shape, bool)
+        in_x.flat[np.argsort(-guess, axis=None, kind="stable")[:x_bins]] = True
+        if step % SEATINGS_WEIGHED_EVERY == 0:
+            found.append(in_x)
+        spectrum = np.fft.rfft(2 * in_x - guess)
+        spectrum *= height / np.maximum(np.linalg.norm(spectrum, axis=0), 10.0**-SEAT_SEARCH_DECIMALS)
+        spectrum[:, 0] = x_bins / rings
+        guess += SEAT_SEARCH_RATE * (np.fft.irfft(spectrum, guess.shape[1]) - in_x)
         guess = guess.round(SEAT_SEARCH_DECIMALS)
     return min(found, key=lambda in_x: np.square(_overlaps(in_x)).sum())
 
@@ -120,12 +130,20 @@ def plan_bins(m: int, n: int, wanted: int, permutations: int) -> Bins:
     fewest_seats = max(int(wanted * SMALLEST_RING_SHARE), permutations + 1)
     if largest > 1 and (ring := _plan_ring(m, n, fewest_seats, 2 * wanted)):
         return ring
-    largest = max(1, min(largest, round((m + n) / (2 * wanted))))
+    # Rounding the size down leaves room for two rings, unless the larger sample would get too many bins.
+    ideal = (m + n) / (2 * wanted)
+    has_room = ideal >= 2 and max(m, n) // int(ideal) <= 2 * wanted
+    largest = max(1, min(largest, int(ideal) if has_room else round(ideal)))
     fewest = smaller // largest
     sizes = [largest, *(smaller // count for count in range(fewest + 1, min(2 * fewest, smaller) + 1))]
     size = min(sizes, key=lambda size: max(smaller % size, 2 * HARMLESS_LEFTOVER * smaller))
-    counts = min(m // size, 2 * wanted), min(n // size, 2 * wanted)
-    return Bins((m, n), size, counts, ring=size > 1 and sum(counts) > permutations)
+    x_bins, y_bins = min(m // size, 2 * wanted), min(n // size, 2 * wanted)
+    rings = min((x_bins + y_bins) // (permutations + 1), MOST_RINGS)
+    if size == 1 or not rings:
+        return Bins((m, n), size, (x_bins, y_bins))
+    spare = (x_bins + y_bins) % rings
+    counts = (x_bins - spare, y_bins) if x_bins > y_bins else (x_bins, y_bins - spare)
+    return Bins((m, n), size, counts, ring=True, rings=rings)
 
 
 def _plan_ring(m: int, n: int, fewest: int, most: int) -> Bins | None:
