@@ -51,7 +51,7 @@ def judge_for(statistic, noise, effect, seed):
     )
     found = running.measure(*with_effect(statistic, noise, effect), options)
     rules = {
-        margin: replace(found.plan, options=replace(options, margin=margin)).rule(found.scales)
+        margin: replace(found.plan, options=replace(options, margin=margin)).rule(found.scales, found.columns)
         for margin in MARGINS
     }
     return lambda robustness, margin: rules[margin].decide(found.statistics, robustness, ALPHA, METHOD)

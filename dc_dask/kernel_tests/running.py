@@ -5,6 +5,7 @@ from typing import Any
 
 from dc_dask.kernel_tests import sufficiency
 from dc_dask.kernel_tests.arithmetic import verdicts
+from dc_dask.kernel_tests.arithmetic.columns import ColumnCounts
 from dc_dask.kernel_tests.arithmetic.results import Statistics, TestResult
 from dc_dask.kernel_tests.arithmetic.scales import ScaleFit
 from dc_dask.kernel_tests.arithmetic.verdicts import Rule
@@ -24,13 +25,14 @@ class Measurement:
 
     plan: KernelPlan
     scales: list[ScaleFit]
+    columns: ColumnCounts | None
     statistics: Statistics
     nonfinite: int
 
 
 def run_kernel_test(x: Any, y: Any, options: KernelOptions) -> TestResult:
     found = measure(x, y, options)
-    rule, values = found.plan.rule(found.scales), found.statistics
+    rule, values = found.plan.rule(found.scales, found.columns), found.statistics
     robustness, alpha = options.robustness, options.alpha
     if options.margin is None:
         result = rule.decide_privately(values, robustness, alpha, found.plan.method, options.seed)
@@ -55,7 +57,7 @@ def measure(x: Any, y: Any, options: KernelOptions) -> Measurement:
     fits = fit_kernels(first, second, plan)
     compute = compute_hsic if options.paired else compute_mmd
     values, nonfinite = compute(first, second, [fit.model for fit in fits], plan)
-    return Measurement(plan, [fit.scales for fit in fits if fit.scales], values, nonfinite)
+    return Measurement(plan, [fit.scales for fit in fits if fit.scales], fits[0].columns, values, nonfinite)
 
 
 def run_custom_test(

@@ -8,11 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from scipy.stats import hypergeom
 
 from dc_dask import InsufficientDataError, dchsic, dcmmd, dpmmd
-from dc_dask.kernel_tests.arithmetic.guard import NullBounds, Stretch
-from dc_dask.kernel_tests.arithmetic.kernels import KERNELS
-from dc_dask.kernel_tests.arithmetic.scales import LARGEST_STRETCH, POWERS_OF_FOUR, ScaleFit
+from dc_dask.kernel_tests.arithmetic.columns import ColumnCounts
+from dc_dask.kernel_tests.arithmetic.guard import Moments, NullBounds, Stretch
+from dc_dask.kernel_tests.arithmetic.kernels import KERNELS, gaps
+from dc_dask.kernel_tests.arithmetic.scales import LARGEST_STRETCH, POWERS_OF_FOUR, ScaleFit, SortedColumns
 from tests.kernel_tests import formulas
 from tests.kernel_tests.formulas import normal
 
@@ -100,6 +102,53 @@ def test_the_moments_hold_over_all_permutations(labels, m):
         squares = np.tensordot(permuted, partner)
         assert squares.mean() <= gap * bounds.ceiling.scale**2 + 1e-12
         assert squares.var() <= 4 * gap * (1 - gap) * bounds.variance + 1e-12
+        assert squares.var() <= 4 * left[~np.eye(6, dtype=bool)].var() * bounds.variance + 1e-12
+    # For HSIC, the kernel values of both sides count.
+    apart = [1 - side[~np.eye(6, dtype=bool)] for side in (left, right)]
+    assert squares.mean() <= apart[0].mean() * apart[1].mean() * bounds.ceiling.scale**2 + 1e-12
+    assert squares.var() <= 16 * apart[0].var() * (apart[1].var() + 1 / 6) * bounds.variance + 1e-12
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kinds", [["normal"] * 6, ["skewed", "counts"], ["flag", "barely sparse"]])
+def test_sampled_pairs_bound_the_kernel_values_of_clean_rows(kernel, kinds):
+    rng = np.random.default_rng(0)
+    rows = np.column_stack([COLUMNS[kind](rng.normal(size=40_000)) for kind in kinds]).astype(float)
+    forged = np.where(np.arange(len(rows))[:, None] < 20, np.nan, rows)
+    fit = ScaleFit.of(forged, rng.permutation(len(rows)), kernel)
+    space, bounds = fit.space(), fit.gap_bounds(20, 0.0)
+    clean = gaps(space.place(rows[:1500]), space.place(rows[-1500:]).as_columns())
+    assert clean.mean() < bounds.mean < clean.mean() + 0.08
+    assert clean.var() < bounds.variance < clean.var() + 0.06
+    moments = Moments.measured(NullBounds.for_mmd(20_000, 20_000), [fit], 20, [fit.leeway(20)])
+    assert all(moments.pvalue(moments.at(level)) == pytest.approx(level) for level in (0.04, 1e-5))
+
+
+@pytest.mark.parametrize("forged", [0, 3, 10])
+def test_a_column_is_held_against_every_threshold_of_the_clean_rows(forged):
+    x, y = normal(70, 2, 1), normal(50, 2, 2) + np.array([0, 2.5])
+    counts = ColumnCounts.of(SortedColumns.of(np.vstack([x, y])), SortedColumns.of(x))
+    above = [((y[:, 1] > cut).sum(), (x[:, 1] > cut).sum()) for cut in np.r_[x[:, 1], y[:, 1]]]
+    taken = np.arange(forged + 1)
+    least = min(
+        hypergeom.logsf(hits - taken - 1, 120, (hits + usual + forged - 2 * taken).clip(0, 120), 50).max()
+        for hits, usual in above
+    )
+    assert least - 1e-6 <= counts.log_pvalue(forged) - math.log(2 * 2 * 120) <= 0.85 * least
+
+
+def test_the_guard_lets_a_plain_change_in_one_of_many_columns_through():
+    x, y = normal(500, 50, 1), normal(500, 50, 2)
+    y[:, 0] += 1.2
+    result = dcmmd(x, y, 5)
+    assert result.reject
+    assert result.threshold == pytest.approx(result.quantile + 10 * result.sensitivity)
+
+
+def test_measured_kernel_values_lower_the_bar_for_landmarks():
+    x, y = normal(40_000, 10, 1), normal(40_000, 10, 2)
+    measured, blind = (dcmmd(x, y, 1, bandwidth=bandwidth).threshold for bandwidth in ("auto", 4.0))
+    assert measured < 0.8 * blind
 
 
 @pytest.mark.parametrize(
@@ -155,7 +204,7 @@ def test_rare_labels_leave_the_test_its_power():
 
 @pytest.mark.parametrize("test", [dcmmd, dpmmd])
 def test_scales_that_forged_rows_could_set_are_no_pass(test):
-    x, y = normal(60, 50, 1), normal(60, 50, 2) + 50
+    x, y = normal(16, 50, 1), normal(16, 50, 2) + 50
     with pytest.raises(InsufficientDataError, match="numeric bandwidth"):
-        test(x, y, 15)
-    assert dcmmd(x, y, 15, bandwidth=30).reject
+        test(x, y, 3)
+    assert dcmmd(x, y, 3, bandwidth=30).reject

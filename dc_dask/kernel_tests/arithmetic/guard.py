@@ -1,6 +1,7 @@
 """A test that keeps its level even if forged rows chose the scales and the landmarks.
 
-It has three bars, each with its part of α, and rejects above the lowest. docs/method.md has the proofs.
+It has three bars, each with its part of α, and rejects above the lowest, or if a single column proves that
+two samples differ. docs/method.md has the proofs.
 """
 
 import decimal
@@ -10,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dc_dask.kernel_tests.arithmetic.columns import ColumnCounts
 from dc_dask.kernel_tests.arithmetic.kernels import Floats
 from dc_dask.kernel_tests.arithmetic.results import Statistics
-from dc_dask.kernel_tests.arithmetic.scales import Leeway, ScaleFit
+from dc_dask.kernel_tests.arithmetic.scales import MISLEADING_PAIRS, Leeway, ScaleFit
 from dc_dask.stats import decision
 from dc_dask.stats.decision import SMALLEST_PVALUE, Ceiling, Margin
 
@@ -33,11 +35,15 @@ class Weights(NamedTuple):
     permutations: float
     moments: float
     tail: float
+    columns: float
 
 
-# The tail bar hardly depends on its part of α. Forged landmarks void the permutations.
-FULL_KERNEL_WEIGHTS = Weights(permutations=0.7, moments=0.2, tail=0.1)
-LANDMARK_WEIGHTS = Weights(permutations=0.0, moments=0.9, tail=0.1)
+# The tail bar and the columns hardly depend on their parts of α.
+# Forged landmarks void the permutations.
+FULL_KERNEL_WEIGHTS = Weights(permutations=0.7, moments=0.2, tail=0.05, columns=0.05)
+LANDMARK_WEIGHTS = Weights(permutations=0.0, moments=0.9, tail=0.05, columns=0.05)
+# Of the moments' part, this share pays for sampled pairs that mislead.
+MEASURING_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -116,50 +122,105 @@ class Stretch:
 
 
 @dataclass(frozen=True)
+class Moments:
+    """Cantelli's bound on T², for any kernel values and for those `measured` on sampled pairs.
+
+    The measured bounds on its mean and variance hold only from `least_level` up.
+    """
+
+    bounds: NullBounds
+    mean: float
+    variance: float
+    least_level: float
+
+    @classmethod
+    def measured(
+        cls, bounds: NullBounds, scales: list[ScaleFit], forged: int, leeways: list[Leeway]
+    ) -> "Moments":
+        mean, variance = bounds.ceiling.scale**2, bounds.variance
+        for fit, leeway in zip(scales, leeways, strict=True):
+            gaps = fit.gap_bounds(forged, float(leeway.stretches.max()))
+            mean *= gaps.mean
+            variance *= min(1.0, 4 * (gaps.variance + 1 / fit.columns.rows))
+        return cls(bounds, mean, variance, len(scales) * MISLEADING_PAIRS / MEASURING_SHARE)
+
+    def pvalue(self, statistic: float) -> float:
+        square, mean = statistic**2, self.bounds.ceiling.scale**2
+        for_any = 1 / (1 + square * max(0.0, square - mean) / self.bounds.variance)
+        measured = 1 / (1 + max(0.0, square - self.mean) ** 2 / self.variance)
+        return min(for_any, max(measured, self.least_level)) * (1 + MEASURING_SHARE)
+
+    def at(self, level: float) -> float:
+        level /= 1 + MEASURING_SHARE
+        half_mean, odds = self.bounds.ceiling.scale**2 / 2, 1 / level - 1
+        for_any = half_mean + math.sqrt(half_mean**2 + self.bounds.variance * odds)
+        measured = self.mean + math.sqrt(self.variance * odds) if level >= self.least_level else math.inf
+        return math.sqrt(min(for_any, measured))
+
+
+class Allowances(NamedTuple):
+    """What some forged rows can do. They choose among exp(`log_choices`) kernels, and `stretch` it."""
+
+    margin: Margin
+    log_choices: float
+    stretch: Stretch
+    moments: Moments
+    by_columns: float
+
+
+@dataclass(frozen=True)
 class Guard:
-    """`scales` are those that were fitted to the rows."""
+    """`scales` are those that were fitted to the rows, and `columns` were counted on the same sample."""
 
     bounds: NullBounds
     weights: Weights
     scales: list[ScaleFit]
-    _known: dict[int, tuple[Margin, float, Stretch]] = field(default_factory=dict, init=False)
+    columns: ColumnCounts | None = None
+    _known: dict[int, Allowances] = field(default_factory=dict, init=False)
 
     def pvalue(self, values: Statistics, robustness: int) -> float:
-        margin, log_choices, stretch = self._allowances(robustness)
+        margin, log_choices, stretch, moments, by_columns = self._allowances(robustness)
         unforged = values.observed - values.rounding - margin.observed
         unstretched = stretch.least(unforged)
         by_permutation = decision.permutation_pvalue(
             stretch.least(unstretched), values.permuted, Margin(0.0, margin.permuted), 0.0
         )
-        square, mean = unstretched**2, self.bounds.ceiling.scale**2
-        by_moments = 1 / (1 + square * max(0.0, square - mean) / self.bounds.variance)
         log_by_tail = -((max(0.0, unforged - self._tail_start(stretch)) / self._tail_width) ** 2)
-        logs = (math.log(by_permutation), math.log(by_moments), log_by_tail)
-        lowest = min(log - math.log(weight) for log, weight in zip(logs, self.weights, strict=True) if weight)
-        pvalue = max(SMALLEST_PVALUE, math.exp(min(0.0, lowest + log_choices)))
-        return float(_THREE_DIGITS.create_decimal_from_float(pvalue))
+        logs = (
+            (math.log(by_permutation), self.weights.permutations),
+            (math.log(moments.pvalue(unstretched)), self.weights.moments),
+            (log_by_tail, self.weights.tail),
+        )
+        lowest = min(log - math.log(weight) for log, weight in logs if weight)
+        return min(_rounded_up(lowest + log_choices), by_columns)
 
     def threshold(self, values: Statistics, robustness: int, alpha: float) -> float:
-        margin, log_choices, stretch = self._allowances(robustness)
+        margin, log_choices, stretch, moments, by_columns = self._allowances(robustness)
+        if by_columns <= alpha:
+            return 0.0
         level = alpha * math.exp(-log_choices)
         log_odds = log_choices - math.log(self.weights.tail * alpha)
         bars = [self._tail_start(stretch) + self._tail_width * math.sqrt(log_odds)]
         if moments_level := self.weights.moments * level:
-            half_mean, odds = self.bounds.ceiling.scale**2 / 2, 1 / moments_level - 1
-            square = half_mean + math.sqrt(half_mean**2 + self.bounds.variance * odds)
-            bars.append(stretch.most(math.sqrt(square)))
+            bars.append(stretch.most(moments.at(moments_level)))
         permutation_level = self.weights.permutations * level
         if 1 / (len(values.permuted) + 1) <= permutation_level:
             quantile = decision.permutation_quantile(values.observed, values.permuted, permutation_level)
             bars.append(stretch.most(stretch.most(quantile + margin.permuted)))
         return margin.observed + min(bars)
 
-    def _allowances(self, robustness: int) -> tuple[Margin, float, Stretch]:
-        """The margin, the logarithm of the number of kernels to choose from, and their stretch."""
+    def _allowances(self, robustness: int) -> Allowances:
         if robustness not in self._known:
-            leeway = sum((fit.leeway(robustness) for fit in self.scales), Leeway())
-            stretch = Stretch.of(leeway.stretches, self.bounds)
-            self._known[robustness] = self.bounds.margin * robustness, leeway.log_choices, stretch
+            leeways = [fit.leeway(robustness) for fit in self.scales]
+            leeway = sum(leeways, Leeway())
+            log_by_columns = self.columns.log_pvalue(robustness) if self.columns else 0.0
+            self._known[robustness] = Allowances(
+                self.bounds.margin * robustness,
+                leeway.log_choices,
+                Stretch.of(leeway.stretches, self.bounds),
+                Moments.measured(self.bounds, self.scales, robustness, leeways),
+                _rounded_up(log_by_columns - math.log(self.weights.columns)),
+            )
         return self._known[robustness]
 
     def _tail_start(self, stretch: Stretch) -> float:
@@ -168,6 +229,11 @@ class Guard:
     @property
     def _tail_width(self) -> float:
         return self.bounds.ceiling.scale * math.sqrt(self.bounds.ceiling.spread)
+
+
+def _rounded_up(log_pvalue: float) -> float:
+    pvalue = max(SMALLEST_PVALUE, math.exp(min(0.0, log_pvalue)))
+    return float(_THREE_DIGITS.create_decimal_from_float(pvalue))
 
 
 def _renyi_divergences(stretches: Floats) -> Floats:

@@ -3,7 +3,8 @@
 import math
 import sys
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +37,11 @@ FLOAT64_VALUES = 2.0**64
 # The share of α that is kept for fits with loose columns.
 LOOSE_WEIGHT = 0.01
 
+# The chance that the sampled pairs mislead about the kernel values of all pairs.
+MISLEADING_PAIRS = 1e-5
+# The most that a kernel value moves when no scale's logarithm moves by more than 1.
+KERNEL_SLOPE = 2 / math.e
+
 
 @dataclass(frozen=True)
 class Leeway:
@@ -50,6 +56,13 @@ class Leeway:
 
     def __add__(self, other: "Leeway") -> "Leeway":
         return Leeway(self.log_choices + other.log_choices, np.append(self.stretches, other.stretches))
+
+
+class GapBounds(NamedTuple):
+    """The most that the mean and the variance of 1 − k can be, over all pairs of clean rows."""
+
+    mean: float
+    variance: float
 
 
 @dataclass(frozen=True)
@@ -89,11 +102,16 @@ class SortedColumns:
 
 @dataclass(frozen=True)
 class ScaleFit:
-    """`distances` are those of disjoint pairs of scaled rows: the positive ones, in ascending order."""
+    """`distances` are those of disjoint pairs of scaled rows: the positive ones, in ascending order.
+
+    Of the other pairs, so many are `equal`; the rest hold NaN.
+    """
 
     columns: SortedColumns
     log_scales: Floats
     distances: Floats
+    equal: int
+    kernel: str
 
     @classmethod
     def of(cls, rows: Floats, order: Indices, kernel: str) -> "ScaleFit":
@@ -107,15 +125,19 @@ class ScaleFit:
                 ends[..., sparse] = np.sign(ends[..., sparse] - commonest)
                 steps = (ends[0] - ends[1]) * factor
                 distances[part] = np.linalg.norm(steps, ord=1 if kernel == "laplace" else 2, axis=1)
-        return cls(columns, log_scales, np.sort(distances[distances > 0]))
+        return cls(
+            columns, log_scales, np.sort(distances[distances > 0]), np.count_nonzero(distances == 0), kernel
+        )
 
-    def space(self, kernel: str) -> Space:
+    def space(self) -> Space:
         """A sparse column counts only as below, at or above its commonest value."""
         bandwidth, sparse = math.sqrt(2) ** self._bandwidth_step(), self.columns.sparse()
         with np.errstate(over="ignore"):
             factor = np.where(sparse, np.inf, np.exp(-self.log_scales) / bandwidth)
         factor = np.clip(factor, sys.float_info.min, sys.float_info.max)
-        return Space(kernel, self.columns.medians, factor, np.where(sparse, 1 / bandwidth, FLOAT64_REACH))
+        return Space(
+            self.kernel, self.columns.medians, factor, np.where(sparse, 1 / bandwidth, FLOAT64_REACH)
+        )
 
     def leeway(self, forged: int) -> Leeway:
         """Another forgery of the same clean rows differs from this one in up to twice `forged` rows."""
@@ -138,6 +160,28 @@ class ScaleFit:
             + math.log(bandwidths)
         )
         return Leeway(log_choices, np.minimum(stretches, LARGEST_STRETCH))
+
+    def gap_bounds(self, forged: int, stretch: float) -> GapBounds:
+        """They hold for a kernel within `stretch` of this one, except with chance MISLEADING_PAIRS."""
+        pairs, (known, mean, square) = self.columns.rows // 2, self._centred_gaps
+        if not pairs:
+            return GapBounds(1.0, 0.25)
+        by_chance = 2 * math.sqrt(math.log(3 / MISLEADING_PAIRS) / pairs)
+        # Gaps less ½ range over 1, and their squares over ¼. A stretch moves neither more than a gap.
+        unknown, stretched = (forged + pairs - known) / pairs + by_chance, KERNEL_SLOPE * stretch
+        variance = square + unknown / 4 + stretched - max(0.0, abs(mean) - unknown - stretched) ** 2
+        return GapBounds(min(1.0, 0.5 + mean + unknown + stretched), min(0.25, variance))
+
+    @cached_property
+    def _centred_gaps(self) -> tuple[int, float, float]:
+        """How many pairs are finite; and their part of the mean of ½ − k, and of its square."""
+        finite = np.pad(self.distances[np.isfinite(self.distances)], (self.equal, 0))
+        with np.errstate(over="ignore", under="ignore"):
+            scaled = finite / math.sqrt(2) ** self._bandwidth_step()
+            exponents = scaled if self.kernel == "laplace" else scaled**2
+            centred = 0.5 - ((1 + exponents) ** -0.5 if self.kernel == "imq" else np.exp(-exponents))
+        pairs = max(1, self.columns.rows // 2)
+        return len(finite), float(centred.sum()) / pairs, float(centred @ centred) / pairs
 
     def _stretches(self, forged: int) -> Floats:
         least, most = self.columns.log_scales(-forged), self.columns.log_scales(forged)

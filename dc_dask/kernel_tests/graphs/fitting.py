@@ -9,10 +9,11 @@ import numpy as np
 
 from dc_dask.execution.graph import Graph, pack
 from dc_dask.execution.run import single_blas_thread
+from dc_dask.kernel_tests.arithmetic.columns import ColumnCounts
 from dc_dask.kernel_tests.arithmetic.kernels import Indices, Space
 from dc_dask.kernel_tests.arithmetic.nystrom import Projection, cycle_length
 from dc_dask.kernel_tests.arithmetic.permutations import Deal, Purpose, generator
-from dc_dask.kernel_tests.arithmetic.scales import ScaleFit, unscaled_space
+from dc_dask.kernel_tests.arithmetic.scales import ScaleFit, SortedColumns, unscaled_space
 from dc_dask.kernel_tests.graphs.inputs import Matrix, NumericInput
 from dc_dask.kernel_tests.graphs.plan import WIDE_COLUMNS, KernelPlan
 
@@ -32,10 +33,11 @@ SPECTRUM_CELLS = 2**23
 
 @dataclass(frozen=True)
 class KernelFit:
-    """`model` is a Projection for Nyström. A numeric bandwidth has no `scales`."""
+    """`model` is a Projection for Nyström. A numeric bandwidth has no `scales`, and HSIC no `columns`."""
 
     model: Space | Projection
     scales: ScaleFit | None
+    columns: ColumnCounts | None
 
 
 def fit_kernels(x: NumericInput, y: NumericInput, plan: KernelPlan) -> list[KernelFit]:
@@ -45,13 +47,13 @@ def fit_kernels(x: NumericInput, y: NumericInput, plan: KernelPlan) -> list[Kern
     if x.array is not None and y.array is not None:
         with single_blas_thread:
             return [
-                _fit(plan, side, *(rows.take(positions) for rows, positions in sample))
+                _fit(plan, side, len(sample[0][1]), *(rows.take(positions) for rows, positions in sample))
                 for side, sample in enumerate(samples)
             ]
     graph, fits = Graph(), []
     for side, sample in enumerate(samples):
         parts = [part for rows, positions in sample for part in rows.pick(graph, positions)]
-        fits.append(graph.task("fit-kernel", _fit, plan, side, *parts))
+        fits.append(graph.task("fit-kernel", _fit, plan, side, len(sample[0][1]), *parts))
     return list(graph.compute(graph.task("collect-fits", pack, *fits), progress=plan.options.progress))
 
 
@@ -75,17 +77,21 @@ def sample_order(plan: KernelPlan, side: int, rows: int) -> Indices:
     return generator(plan.options.seed, Purpose.FIT_ORDER, side).permutation(rows)
 
 
-def _fit(plan: KernelPlan, side: int, *parts: Matrix) -> KernelFit:
+def _fit(plan: KernelPlan, side: int, first_rows: int, *parts: Matrix) -> KernelFit:
+    """Of MMD's rows, the `first_rows` are x's. Only the guard's counts may know that."""
     rows, kernel = np.concatenate(parts, dtype=np.float64), plan.options.kernels[side]
     order = sample_order(plan, side, len(rows))
     if kernel.bandwidth == "auto":
         scales = ScaleFit.of(rows, order, kernel.name)
-        space = scales.space(kernel.name)
+        space = scales.space()
     else:
         scales, space = None, unscaled_space(rows, kernel.name, kernel.bandwidth)
-    if not plan.landmarks:
-        return KernelFit(space, scales)
-    return KernelFit(Projection.fit(space, rows[order[: plan.landmarks]], _rank(plan)), scales)
+    model = Projection.fit(space, rows[order[: plan.landmarks]], _rank(plan)) if plan.landmarks else space
+    has_both = 0 < first_rows < len(rows)
+    columns = (
+        ColumnCounts.of(scales.columns, SortedColumns.of(rows[:first_rows])) if scales and has_both else None
+    )
+    return KernelFit(model, scales, columns)
 
 
 def _rank(plan: KernelPlan) -> int:

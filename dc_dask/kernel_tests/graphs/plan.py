@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from dc_dask.kernel_tests.arithmetic import guard
 from dc_dask.kernel_tests.arithmetic.bins import Bins, plan_bins
+from dc_dask.kernel_tests.arithmetic.columns import ColumnCounts
 from dc_dask.kernel_tests.arithmetic.guard import Guard, NullBounds
 from dc_dask.kernel_tests.arithmetic.permutations import PERMUTATIONS_PER_SLICE
 from dc_dask.kernel_tests.arithmetic.scales import ScaleFit
@@ -73,11 +74,11 @@ class KernelPlan:
     def largest_statistic(self) -> float:
         return 0.5 if self.options.paired else math.sqrt(2)
 
-    def rule(self, scales: list[ScaleFit]) -> Rule:
+    def rule(self, scales: list[ScaleFit], columns: ColumnCounts | None = None) -> Rule:
         """`scales` are those that were fitted to the rows."""
         bounds = NullBounds.for_hsic(*self.rows) if self.options.paired else NullBounds.for_mmd(*self.rows)
         weights = guard.LANDMARK_WEIGHTS if self.landmarks else guard.FULL_KERNEL_WEIGHTS
-        fitted = Guard(bounds, weights, scales) if scales or self.landmarks else None
+        fitted = Guard(bounds, weights, scales, columns) if scales or self.landmarks else None
         if self.options.margin == "sharp":
             return Rule(bounds.margin.permuted, bounds.margin, bounds.ceiling, fitted)
         return Rule.published(bounds.margin.permuted, fitted)
