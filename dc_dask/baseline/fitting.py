@@ -7,15 +7,19 @@ import msgspec
 import numpy as np
 
 from dc_dask.measures import pairing
+from dc_dask.measures.channels import ChannelKey
 from dc_dask.measures.choices import Watched
+from dc_dask.measures.cuts import presence_channel
 from dc_dask.measures.fitting import Drawn, fit_measures, unfolded
 from dc_dask.measures.layout import AnyMeasure, Layout
 from dc_dask.measures.linking import choose_links
+from dc_dask.measures.measure import PresenceMeasure
 from dc_dask.scanning.sampling import Sample, sample_scan
 from dc_dask.scanning.scans import Scan, Steps
 from dc_dask.signals.reference import Reference, TableChangedError
 from dc_dask.stats.errors import InsufficientDataError
 from dc_dask.summaries import keys
+from dc_dask.summaries.delegates import on_delegates
 from dc_dask.summaries.states import BadLines
 from dc_dask.summaries.summarizing import Summarizer
 from dc_dask.summaries.summary import Summary
@@ -77,6 +81,41 @@ def reference_steps(
     reference = Reference.of(layout, whole, aside)
     reference.tested[keys.KEPT_ROWS] = tested.states[keys.KEPT_ROWS]
     return layout, reference, whole
+
+
+def drift_steps(
+    watched: Watched, groups: Hashable | None, seed: int
+) -> Steps[tuple[Layout, Reference, Summary] | None]:
+    """`reference_steps` for a drift check, on one row of each cluster if the column `groups` names them."""
+    if groups is None:
+        return (yield from reference_steps(watched, seed, pairing.for_drift))
+    if watched.key:
+        raise ValueError(
+            "With `groups`, one row of each cluster is checked, which can't show a repeated `key`."
+        )
+    name = str(groups)
+
+    def lay_out(measures: list[AnyMeasure], drawn: Drawn) -> Layout:
+        """Every batch has new clusters, so their labels are watched for nulls only."""
+        own = next(measure for measure in measures if measure.name == name)
+        labels = PresenceMeasure(
+            name=name,
+            kind="category",
+            why="tells the clusters apart",
+            channels=[presence_channel(ChannelKey(name, ""))],
+            private=own.private,
+        )
+        return pairing.for_drift([labels if measure is own else measure for measure in measures], drawn)
+
+    ignored = [other for other in watched.ignored if other != name]
+    watched = replace(watched, names=watched.names | {name: groups}, ignored=ignored)
+    fitted = yield from on_delegates(
+        reference_steps(watched, seed, lay_out), list(watched.names.values()), groups
+    )
+    if fitted is None:
+        return None
+    layout, reference, whole = fitted
+    return layout, msgspec.structs.replace(reference, groups=name), whole
 
 
 def window_layout(drawn: Drawn, watched: Watched, seed: int, earlier: Layout | None = None) -> Layout:

@@ -27,6 +27,7 @@ from dc_dask.sources.names import Names, listed, match_columns
 from dc_dask.sources.opening import open_source
 from dc_dask.stats import fisher
 from dc_dask.stats.errors import InsufficientDataError
+from dc_dask.summaries.delegates import cluster_column, delegates_note, on_delegates
 from dc_dask.summaries.summary import Summary
 
 
@@ -38,6 +39,7 @@ def check_independence(
     types: Mapping[str, str] | None = None,
     private: Names | bool = None,
     count_nulls: bool = True,
+    groups: Hashable | None = None,
     tolerance: float = DEFAULT_TOLERANCE,
     robustness: int | None = None,
     alpha: float = 0.05,
@@ -49,7 +51,8 @@ def check_independence(
 
     The batch fails if they are related more than the bad rows that are tolerated could explain: a share
     `tolerance` or a count `robustness`. Independent columns then fail with chance at most `alpha`.
-    Without `count_nulls`, only values can relate two columns, and where they are null can't.
+    Without `count_nulls`, only values can relate two columns, and where they are null can't. For rows that
+    come in clusters, `groups` names the column that tells them apart: one row of each is then checked.
     The batch is read at most twice. On a cluster, its rows are counted first.
     """
     job = independence_job(
@@ -58,13 +61,16 @@ def check_independence(
         types=types,
         private=private,
         count_nulls=count_nulls,
+        groups=groups,
         tolerance=tolerance,
         robustness=robustness,
         alpha=alpha,
         seed=seed,
     )
     return run_job(
-        open_source(batch, wanted=listed(x) + listed(y), encoding=encoding), job, progress=progress
+        open_source(batch, wanted=listed(x) + listed(y) + listed(groups), encoding=encoding),
+        job,
+        progress=progress,
     )
 
 
@@ -75,6 +81,7 @@ def independence_job(
     types: Mapping[str, str] | None = None,
     private: Names | bool = None,
     count_nulls: bool = True,
+    groups: Hashable | None = None,
     tolerance: float = DEFAULT_TOLERANCE,
     robustness: int | None = None,
     alpha: float = 0.05,
@@ -91,9 +98,8 @@ def independence_job(
     if isinstance(tolerance, Mapping):
         raise ValueError("`tolerance` by column is for drift checks; give one share, such as 0.01.")
     settings = read_settings(tolerance, robustness, alpha, seed)
-    return _Check(
-        first, second, Choices(first + second, types=types, private=private), count_nulls, settings
-    ).job
+    choices = Choices(first + second, types=types, private=private)
+    return _Check(first, second, choices, count_nulls, cluster_column(groups), settings).job
 
 
 @dataclass(frozen=True)
@@ -102,11 +108,13 @@ class _Check:
     y: list[str]
     choices: Choices
     count_nulls: bool
+    groups: str | None
     settings: Settings
 
     def job(self, available: Sequence[Hashable]) -> Steps[IndependenceResult]:
         names = match_columns(self.x + self.y, available)
-        if missing := [name for name in self.x + self.y if name not in names]:
+        labels = match_columns(listed(self.groups), available)
+        if missing := [name for name in self.x + self.y + listed(self.groups) if name not in names | labels]:
             return self._unjudged((yield Scan([], len, operator.add)), missing)
         # Results name the columns as the user did.
         watched = Watched.of(self.choices, available)
@@ -114,9 +122,10 @@ class _Check:
         private = [name for name, own in names.items() if str(own) in watched.private]
         kinds |= {path: watched.kinds[path] for path in watched.paths if path in watched.kinds}
         private += [path for path in watched.paths if path in watched.private]
-        fitted = yield from reference_steps(
+        steps = reference_steps(
             Watched(names, kinds, private=private, paths=watched.paths), self.settings.seed, self._lay_out
         )
+        fitted = yield from (on_delegates(steps, list(names.values()), *labels.values()) if labels else steps)
         if fitted is None:
             return self._unjudged(0, [])
         layout, reference, whole = fitted
@@ -178,7 +187,7 @@ class _Check:
             changed_share=max(verdict.outcome.changed_share for verdict in verdicts),
             detectable_share=detectable,
             dependent_pairs=[pair.columns for pair in pairs],
-            notes=sentences.bad_lines_note(whole.bad_lines),
+            notes=delegates_note(self.groups) + sentences.bad_lines_note(whole.bad_lines),
             charts=[
                 pictures.pair_chart(comparison, pair, np.outer(table.sum(axis=1), table.sum(axis=0)))
                 for pair, table in tables.items()
@@ -210,13 +219,13 @@ class _Check:
 
         if notices(table_rows):
             return
-        enough = rows_needed(notices)
+        enough, unit = rows_needed(notices), "clusters" if self.groups else "rows"
         remedy = (
-            f"{enough:,} rows would be enough."
+            f"{enough:,} {unit} would be enough."
             if enough
-            else "No number of rows would be enough: lower the tolerance."
+            else f"No number of {unit} would be enough: lower the tolerance."
         )
         raise InsufficientDataError(
-            f"With {table_rows:,} rows, even two copies of one yes/no column would pass as independent at "
+            f"With {table_rows:,} {unit}, even two copies of one yes/no column would pass as independent at "
             f"this tolerance and alpha. {remedy}"
         )
