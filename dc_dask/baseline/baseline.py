@@ -10,9 +10,8 @@ import pandas as pd
 
 from dc_dask.baseline import format_1, storage
 from dc_dask.baseline.contents import Contents, Past
-from dc_dask.baseline.fitting import reference_steps, require_readable, require_rows
+from dc_dask.baseline.fitting import drift_steps, require_readable, require_rows
 from dc_dask.baseline.learning import fit_window
-from dc_dask.measures import pairing
 from dc_dask.measures.choices import Choices, Watched
 from dc_dask.report.sentences import joined, watched_note
 from dc_dask.report.text import visible
@@ -28,6 +27,7 @@ from dc_dask.sources.opening import open_source
 from dc_dask.sources.source import Source
 from dc_dask.sources.urls import redact
 from dc_dask.summaries import keys
+from dc_dask.summaries.delegates import cluster_column, deferred, delegates_note
 from dc_dask.summaries.encoding import decode, encode
 from dc_dask.summaries.profile import Profile
 from dc_dask.summaries.summarizing import Summarizer
@@ -55,6 +55,7 @@ class Baseline:
         private: Names | bool = None,
         batch_by: Hashable | None = None,
         period: str = "D",
+        groups: Hashable | None = None,
         seed: int | None = 0,
         encoding: str | None = None,
         progress: bool = False,
@@ -64,17 +65,26 @@ class Baseline:
         `columns` and `ignore` choose what is watched, and `types` overrides a column's inferred kind. `key`
         identifies a row, for duplicates. No cell or label of a `private` column is stored or shown.
         `batch_by` names the column that tells past batches apart (a time is cut by `period`), from which
-        the baseline learns how much good batches vary.
+        the baseline learns how much good batches vary. Without it, `groups` may name a column that tells
+        clusters of rows apart: one row of each is then checked.
         """
         choices, code, seed = (
             Choices(columns, ignore, types, key, private),
             period_code(period),
             read_seed(seed),
         )
-        source = open_source(reference, wanted=[*choices.named, *listed(batch_by)], encoding=encoding)
+        clusters = listed(cluster_column(groups))
+        if clusters and batch_by is not None:
+            raise ValueError(
+                "Give `groups` or `batch_by`, not both: past batches show how much clusters vary."
+            )
+        source = open_source(
+            reference, wanted=[*choices.named, *listed(batch_by), *clusters], encoding=encoding
+        )
         watched = Watched.of(choices, source.columns)
         if batch_by is None:
-            return cls(_fit_reference(source, watched, seed, progress))
+            own = next(iter(require_columns(clusters, source.columns, "groups")), None)
+            return cls(_fit_reference(source, watched, own, seed, progress))
         (marker,) = require_columns([batch_by], source.columns, "batch_by")
         return cls(fit_window(source, watched, Batching(marker, code), seed, progress))
 
@@ -112,9 +122,12 @@ class Baseline:
         """How to summarise a batch that has these columns, for `decide_drift`."""
         reference = self.contents.reference
         keep_rows = reference is not None and keys.KEPT_ROWS in reference.tested
-        return Summarizer.of_table(
+        summarizer = Summarizer.of_table(
             self.contents.layout, columns, baseline=self.digest, keep_rows=keep_rows, fingerprint=fingerprint
-        ).scan()
+        )
+        if reference and reference.groups is not None and not summarizer.heading.missing:
+            return deferred(summarizer.scan(), summarizer.names[reference.groups], fingerprint=fingerprint)
+        return summarizer.scan()
 
     @property
     def rows(self) -> int:
@@ -146,9 +159,9 @@ class Baseline:
     @property
     def notes(self) -> list[str]:
         """What to know before relying on this baseline."""
-        return watched_note(self.contents.layout) + (
-            _notes_on(self.contents.past) if self.contents.past else []
-        )
+        contents = self.contents
+        notes = watched_note(contents.layout) + (_notes_on(contents.past) if contents.past else [])
+        return notes + delegates_note(contents.reference.groups if contents.reference else None)
 
     def describe(self) -> pd.DataFrame:
         """One row for each column, and each field inside one: its kind, and how it is watched and why."""
@@ -166,8 +179,10 @@ class Baseline:
         return f"<Baseline of {self.rows:,} rows, {len(self.columns):,} columns{batches}>"
 
 
-def _fit_reference(source: Source, watched: Watched, seed: int, progress: bool) -> Contents:
-    fitted = run_job(source, lambda _: reference_steps(watched, seed, pairing.for_drift), progress=progress)
+def _fit_reference(
+    source: Source, watched: Watched, groups: Hashable | None, seed: int, progress: bool
+) -> Contents:
+    fitted = run_job(source, lambda _: drift_steps(watched, groups, seed), progress=progress)
     if fitted is None:
         require_rows(0)
     assert fitted is not None

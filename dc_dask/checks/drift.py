@@ -11,6 +11,7 @@ from dc_dask.scanning.scans import Job, Steps
 from dc_dask.signals.settings import DEFAULT_TOLERANCE, Settings, Tolerance, read_settings
 from dc_dask.signals.window import PastBatch, Timeline, middle_time
 from dc_dask.sources.opening import open_source
+from dc_dask.summaries.delegates import settled
 from dc_dask.summaries.profile import Profile
 from dc_dask.summaries.summary import Summary
 
@@ -75,7 +76,7 @@ def decide_drift(
 
 
 def against_baseline(summary: Summary, baseline: Baseline, settings: Settings) -> DriftResult:
-    contents, timeline = baseline.contents, None
+    contents, timeline, summary = baseline.contents, None, settled(summary)
     is_whole = summary.rows and not summary.heading.missing
     if contents.window and is_whole:
         profile = Profile.of(summary, contents.layout)
