@@ -31,6 +31,7 @@ _SAMPLE_CELLS = 5_000_000
 _MOST_BAD_LINES = 0.05
 
 LayOut = Callable[[list[AnyMeasure], Drawn], Layout]
+Fitted = tuple[Layout, Reference, Summary]
 
 
 def rows_aside(table_rows: int) -> int:
@@ -42,9 +43,11 @@ def fitting_scan(columns: Sequence[Hashable], seed: int) -> Scan[Sample]:
     return sample_scan(columns, int(np.clip(_SAMPLE_CELLS // len(columns), *_SAMPLE_ROWS)), seed)
 
 
-def require_rows(rows: int) -> None:
+def require_rows(rows: int, unit: str = "rows") -> None:
     if rows < FEWEST_ROWS:
-        raise InsufficientDataError(f"The table has {rows or 'no'} rows; at least {FEWEST_ROWS} are needed.")
+        raise InsufficientDataError(
+            f"The table has {rows or 'no'} {unit}; at least {FEWEST_ROWS} are needed."
+        )
 
 
 def require_readable(bad: BadLines, rows: int) -> None:
@@ -56,13 +59,22 @@ def require_readable(bad: BadLines, rows: int) -> None:
 
 
 def reference_steps(
-    watched: Watched, seed: int, lay_out: LayOut
-) -> Steps[tuple[Layout, Reference, Summary] | None]:
-    """The layout of a table, its rows as a reference, and the summary of them all. None if it is empty."""
+    watched: Watched, seed: int, lay_out: LayOut, groups: Hashable | None = None
+) -> Steps[Fitted | None]:
+    """The layout of a table, its rows as a reference, and the summary of them all. None if it is empty.
+
+    If the column `groups` tells clusters apart, the table is one row of each.
+    """
+    if groups is None:
+        return _row_steps(watched, seed, lay_out, "rows")
+    return on_delegates(_row_steps(watched, seed, lay_out, "clusters"), list(watched.names.values()), groups)
+
+
+def _row_steps(watched: Watched, seed: int, lay_out: LayOut, unit: str) -> Steps[Fitted | None]:
     sample = yield fitting_scan(list(watched.names.values()), seed)
     if not sample.table_rows:
         return None
-    require_rows(sample.table_rows)
+    require_rows(sample.table_rows, unit)
     rows = sample.shuffled()
     columns = {name: rows[own] for name, own in watched.names.items()}
     drawn = Drawn(columns, min(rows_aside(sample.table_rows), len(rows)), sample.table_rows)
@@ -83,9 +95,7 @@ def reference_steps(
     return layout, reference, whole
 
 
-def drift_steps(
-    watched: Watched, groups: Hashable | None, seed: int
-) -> Steps[tuple[Layout, Reference, Summary] | None]:
+def drift_steps(watched: Watched, groups: Hashable | None, seed: int) -> Steps[Fitted | None]:
     """`reference_steps` for a drift check, on one row of each cluster if the column `groups` names them."""
     if groups is None:
         return (yield from reference_steps(watched, seed, pairing.for_drift))
@@ -109,9 +119,7 @@ def drift_steps(
 
     ignored = [other for other in watched.ignored if other != name]
     watched = replace(watched, names=watched.names | {name: groups}, ignored=ignored)
-    fitted = yield from on_delegates(
-        reference_steps(watched, seed, lay_out), list(watched.names.values()), groups
-    )
+    fitted = yield from reference_steps(watched, seed, lay_out, groups)
     if fitted is None:
         return None
     layout, reference, whole = fitted

@@ -27,7 +27,7 @@ from dc_dask.sources.names import Names, listed, match_columns
 from dc_dask.sources.opening import open_source
 from dc_dask.stats import fisher
 from dc_dask.stats.errors import InsufficientDataError
-from dc_dask.summaries.delegates import cluster_column, delegates_note, on_delegates
+from dc_dask.summaries.delegates import cluster_column, delegates_note
 from dc_dask.summaries.summary import Summary
 
 
@@ -113,8 +113,9 @@ class _Check:
 
     def job(self, available: Sequence[Hashable]) -> Steps[IndependenceResult]:
         names = match_columns(self.x + self.y, available)
-        labels = match_columns(listed(self.groups), available)
-        if missing := [name for name in self.x + self.y + listed(self.groups) if name not in names | labels]:
+        clusters = [] if self.groups is None else [self.groups]
+        labels = match_columns(clusters, available)
+        if missing := [name for name in self.x + self.y + clusters if name not in names | labels]:
             return self._unjudged((yield Scan([], len, operator.add)), missing)
         # Results name the columns as the user did.
         watched = Watched.of(self.choices, available)
@@ -122,10 +123,8 @@ class _Check:
         private = [name for name, own in names.items() if str(own) in watched.private]
         kinds |= {path: watched.kinds[path] for path in watched.paths if path in watched.kinds}
         private += [path for path in watched.paths if path in watched.private]
-        steps = reference_steps(
-            Watched(names, kinds, private=private, paths=watched.paths), self.settings.seed, self._lay_out
-        )
-        fitted = yield from (on_delegates(steps, list(names.values()), *labels.values()) if labels else steps)
+        watched = Watched(names, kinds, private=private, paths=watched.paths)
+        fitted = yield from reference_steps(watched, self.settings.seed, self._lay_out, *labels.values())
         if fitted is None:
             return self._unjudged(0, [])
         layout, reference, whole = fitted

@@ -24,8 +24,8 @@ class Reference(Struct, frozen=True):
     """`tested` has sums over the `tested_rows`, and each channel's quantiles or labels in all `rows`.
 
     `aside` has the sums over the others. A baseline of format 1 brings `allowances` by the names of signals,
-    and a `caution` by their kinds, under which they were learned. With `groups`, the name of a column, the rows
-    here and in each batch are one from each of its clusters.
+    and a `caution` by their kinds, under which they were learned. With `groups`, the name of a column, the
+    rows here and in each batch are one from each of its clusters.
     """
 
     rows: int

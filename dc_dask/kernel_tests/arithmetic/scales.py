@@ -126,7 +126,7 @@ class ScaleFit:
                 steps = (ends[0] - ends[1]) * factor
                 distances[part] = np.linalg.norm(steps, ord=1 if kernel == "laplace" else 2, axis=1)
         return cls(
-            columns, log_scales, np.sort(distances[distances > 0]), np.count_nonzero(distances == 0), kernel
+            columns, log_scales, np.sort(distances[distances > 0]), int((distances == 0).sum()), kernel
         )
 
     def space(self) -> Space:
