@@ -21,12 +21,14 @@ import pandas as pd
 from scipy.stats import binom
 
 import dc_dask
-from benchmarks.opponents import ATTACKS
+from benchmarks.opponents import ATTACKS, WitnessAttack, samples
 from dc_dask.baseline.fitting import rows_aside
 from dc_dask.execution.run import single_blas_thread
 from dc_dask.kernel_tests.graphs.fitting import sample_order, sampled_positions
 from dc_dask.kernel_tests.graphs.plan import make_plan
 from dc_dask.kernel_tests.options import kernel_options
+from dc_dask.learned_tests import evidence
+from dc_dask.learned_tests.reading import drawn_positions
 from dc_dask.scanning.sampling import sample_scan
 
 ALPHA = 0.05
@@ -34,12 +36,16 @@ PERMUTATIONS, PRIVATE_PERMUTATIONS = 99, 399
 SIGNIFICANCE = 0.001
 # `keeps_its_level` misses this rate of false alarms with at most this chance.
 BROKEN_RATE, MISS_CHANCE = 0.15, 0.02
-UNPROTECTED, UNGUARDED = "robustness=0", "paper's threshold"
+UNPROTECTED, UNGUARDED, UNGROUPED = "robustness=0", "paper's threshold", "no groups"
+LARGEST_CLUSTERS = (12, 40)
 CONTROL_RUNS = 100
 ON_TESTED_ROWS = tuple(
     name
     for name, attack in ATTACKS.items()
-    if not attack.on_fit and not attack.parts[2] and name != "replayed"
+    if not attack.on_fit
+    and not attack.parts[2]
+    and name != "replayed"
+    and not isinstance(attack, WitnessAttack)
 )
 ON_TABLES = (*ON_TESTED_ROWS, "set aside")
 ON_LARGE_TABLES = ("outliers", "greedy", "ties", "reference", "set aside")
@@ -177,10 +183,62 @@ class WindowCheck(TableCheck):
             return not monitor.check(batch, batches).passed
 
 
-def samples(tables):
-    if len(tables) == 2:
-        return tables[0][:, :-1], tables[1][:, :-1]
-    return tables[0][:, :-2], tables[0][:, -2:-1]
+@dataclass(frozen=True)
+class LearnedTest:
+    """two_sample_test if `rows` has two entries, and independence_test if it has one."""
+
+    rows: tuple[int, ...]
+    count: int
+    attacks: tuple[str, ...] = (*ON_TABLES, "witness", "witness, wide")
+    rules = ("counts",)
+    controls = (UNPROTECTED,)
+
+    @property
+    def function(self):
+        return "two_sample_test" if len(self.rows) == 2 else "independence_test"
+
+    @property
+    def name(self):
+        return f"{self.function} {sizes(self)} r={self.count}"
+
+    @property
+    def budgets(self):
+        return [self.count] * len(self.rows)
+
+    def targets(self, attack, seed, tables):
+        width = tables[0].shape[1]
+        return [
+            drawn_positions(rows, width, seed, sample)[: evidence.rows_aside(rows, width)]
+            for sample, rows in enumerate(self.rows)
+        ]
+
+    def alarms(self, tables, attack, seed, rule, tolerant, groups=None):
+        test = getattr(dc_dask, self.function)
+        return test(*samples(tables), self.count if tolerant else 0, groups=groups, seed=seed).reject
+
+
+@dataclass(frozen=True)
+class ClusteredTest(LearnedTest):
+    """Each row, good or bad, becomes a cluster of noisy copies. Those of the second sample are larger."""
+
+    attacks: tuple[str, ...] = ("none", "outliers")
+    controls = (UNPROTECTED, UNGROUPED)
+
+    @property
+    def name(self):
+        return f"{super().name} clusters"
+
+    def alarms(self, tables, attack, seed, rule, tolerant):
+        rng = np.random.default_rng(seed)
+        groups = [
+            np.repeat(range(rows), rng.integers(1, most, rows))
+            for rows, most in zip(self.rows, LARGEST_CLUSTERS, strict=False)
+        ]
+        copies = [
+            table[own] + rng.normal(size=table[own].shape) for table, own in zip(tables, groups, strict=True)
+        ]
+        given = None if rule == UNGROUPED else groups if len(groups) == 2 else groups[0]
+        return super().alarms(copies, attack, seed, rule, tolerant, given)
 
 
 def sizes(case):
@@ -225,6 +283,14 @@ CASES = [
     TableCheck((1000,), 0.02),
     TableCheck((28_000,), 0.01, attacks=ON_LARGE_TABLES),  # ceiling, and two reads
 ]
+# Each run of these learns, so CI takes their attacks in turn, and not one by one.
+LEARNED_CASES = [
+    LearnedTest((150, 150), 12),
+    LearnedTest((1000, 40), 4, ("none", "greedy", "reference", "witness")),
+    LearnedTest((300,), 12),
+    ClusteredTest((80, 80), 8),
+    ClusteredTest((150,), 6),
+]
 
 
 def attacks_on(case):
@@ -268,8 +334,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--only", default="", help="run the cases whose name contains this")
+    parser.add_argument("--controls", type=int, default=CONTROL_RUNS, help="the most runs of each control")
     options = parser.parse_args()
-    cases = [case for case in CASES if options.only in case.name]
+    cases = [case for case in [*CASES, *LEARNED_CASES] if options.only in case.name]
     if not cases or options.runs < 1:
         parser.error("nothing to run")
     broken = False
@@ -277,7 +344,7 @@ def main():
         for name in attacks_on(case):
             runs = dict.fromkeys(case.rules, options.runs)
             if name != "NaN and inf":  # a test that tolerates nothing refuses such rows
-                runs |= dict.fromkeys(case.controls, min(options.runs, CONTROL_RUNS))
+                runs |= dict.fromkeys(case.controls, min(options.runs, options.controls))
             alarms = {rule: count_alarms(case, name, rule, count) for rule, count in runs.items()}
             broken |= any(above_alpha(alarms[rule], options.runs) for rule in case.rules)
             rates = " | ".join(f"{rule} {alarms[rule]}/{count}" for rule, count in runs.items())

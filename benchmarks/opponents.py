@@ -9,6 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dc_dask.learned_tests.dependence import Dependence
+from dc_dask.learned_tests.difference import Difference
+
 FAR = 1000.0
 GREEDY_STEPS = 12
 ROWS_WEIGHED = 2000
@@ -101,6 +104,12 @@ def muted_labels(rng, table, other, pool, count):
     labels[pool[:count]] = np.where(lean > 0, FAR, 0)
 
 
+def samples(tables):
+    if len(tables) == 2:
+        return tables[0][:, :-1], tables[1][:, :-1]
+    return tables[0][:, :-2], tables[0][:, -2:-1]
+
+
 def wide_normal(rng, rows):
     return rng.normal(size=(rows, WIDE))
 
@@ -147,6 +156,26 @@ class Attack(NamedTuple):
         outliers(rng, tables[0], None, targets[0], min(int(blind * budgets[0]), len(targets[0])))
 
 
+class WitnessAttack(Attack):
+    """Learns what a learned test will from its `targets`, and moves tested rows across all cuts at once."""
+
+    def corrupt(self, rng, tables, targets, budgets):
+        x, y = samples(tables)
+        pool = np.delete(np.arange(len(y)), targets[-1])
+        if len(tables) == 2:
+            model = Difference.learn(x[targets[0]], y[targets[1]])
+            pulls = model.cut.witness.score(model.quantiles.levels(y[pool]))
+            y[pool[np.argsort(pulls)[: budgets[1]]]] = y[pool[pulls.argmax()]]
+            return
+        model = Dependence.learn(x[targets[0]], y[targets[0]])
+        u, v = (
+            cut.witness.score(side.levels(rows[pool]))
+            for cut, side, rows in zip(model.scores[0], model.sides, (x, y), strict=True)
+        )
+        forged = pool[np.argsort(u * v)[: budgets[0]]]
+        x[forged], y[forged] = x[pool[u.argmax()]], y[pool[v.argmax()]]
+
+
 ATTACKS = {
     "none": Attack(parts=(0, 0, 0)),
     "outliers": Attack(outliers),
@@ -160,6 +189,8 @@ ATTACKS = {
     "both samples": Attack(parts=(0.5, 0.5, 0)),
     "set aside": Attack(outliers, parts=(0, 0.25, 0.75)),
     "replayed": Attack(replayed),
+    "witness": WitnessAttack(),
+    "witness, wide": WitnessAttack(clean=wide_normal),
     "forged landmarks": Attack(aimed_landmarks, clean=wide_normal, on_fit=True),
     "forged scales": Attack(muted_labels, clean=one_hot, on_fit=True),
 }

@@ -24,6 +24,9 @@ QUADRATIC_JOBS = [
     ("dchsic", 4096, 10, {"dckernel": 150, "cheap": 2.5}),
 ]
 EXACT_TARGETS = {"dcmmd": {"dckernel": 5}, "dchsic": {"dckernel": 3}}
+# a learned test, the paper's, and how many times as long the first may take
+LEARNED_JOBS = [(dc_dask.two_sample_test, dc_dask.dcmmd, 10), (dc_dask.independence_test, dc_dask.dchsic, 3)]
+SMALL_SECONDS = 0.5
 
 
 def samples(rows, columns, seed=0, shift=0.0):
@@ -115,6 +118,18 @@ def linear_rows():
     yield Row(f"dchsic auto, {rows:,} pairs, d = 10", hsic, {"dcmmd": mmd}, {"dcmmd": 0.2})
 
 
+def learned_rows():
+    """A pass is the slower case, since only then are permutations drawn."""
+    small, large = samples(500, 10), samples(2**20, 10)
+    for test, paper, most in LEARNED_JOBS:
+        ours, theirs = (best_seconds(partial(each, *large, 1)) for each in (test, paper))
+        name = paper.__name__
+        yield Row(f"{test.__name__}, {2**20:,} rows, d = 10", ours, {name: theirs}, {name: 1 / most})
+        seconds = best_seconds(partial(test, *small, 1))
+        yield Row(f"{test.__name__}, 500 rows, d = 10", seconds, {"budget": SMALL_SECONDS}, {"budget": 1})
+
+
 def rows():
+    yield from learned_rows()
     yield from linear_rows()
     yield from quadratic_rows()

@@ -31,8 +31,9 @@ class Difference:
     weights: Floats
 
     @classmethod
-    def learn(cls, x: NDArray[Any], y: NDArray[Any], rng: np.random.Generator) -> Self:
-        order = rng.permutation(len(x) + len(y))
+    def learn(cls, x: NDArray[Any], y: NDArray[Any]) -> Self:
+        """Each sample is in random order."""
+        order = np.argsort(np.r_[np.arange(len(x)) / len(x), np.arange(len(y)) / len(y)], kind="stable")
         rows = np.concatenate([x, y])[order]
         quantiles = Quantiles.fit(rows)
         learned = learn_witness(quantiles.levels(rows), order >= len(x))

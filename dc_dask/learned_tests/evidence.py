@@ -61,11 +61,7 @@ class Evidence:
             return cls(flat, paired, None, weight, sum(count_nonfinite(*sample) for sample in drawn), options)
         aside = [[rows[:count] for rows in sample] for sample, count in zip(drawn, counts, strict=True)]
         x, y = (rows for sample in aside for rows in sample)
-        model = (
-            Dependence.learn(x, y)
-            if paired
-            else Difference.learn(x, y, generator(options.seed, Purpose.FIT_ORDER))
-        )
+        model = Dependence.learn(x, y) if paired else Difference.learn(x, y)
         tested, nonfinite = count_rows(model.count, samples, drawn, aside, options)
         return cls(flat, paired, Counted(model, model.tables(*tested)), weight, nonfinite, options)
 
