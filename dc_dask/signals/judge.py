@@ -22,6 +22,8 @@ class Family(Enum):
     COLUMN_KERNELS = auto()
     PAIR_KERNELS = auto()
     ROW_KERNEL = auto()
+    PATTERNS = auto()
+    ALL_NUMBERS = auto()
 
 
 # The families that a check has divide alpha in these proportions, and each evenly among its signals.
@@ -34,6 +36,8 @@ _WEIGHTS = {
     Family.COLUMN_KERNELS: 5,
     Family.PAIR_KERNELS: 4,
     Family.ROW_KERNEL: 1,
+    Family.PATTERNS: 4,
+    Family.ALL_NUMBERS: 8,
 }
 # A column's finding is that of the first signal declared which accounts for this much of its largest change.
 _TELLING_PART = 0.4
@@ -149,7 +153,9 @@ def findings_of(verdicts: Sequence[Verdict]) -> list[tuple[Finding, Verdict]]:
             for other in related.get(_head(name), ())
         )
     ]
-    specific = [each for each in chosen if each[1].signal.family != Family.ROW_KERNEL]
+    specific = [
+        each for each in chosen if each[1].signal.family not in (Family.ROW_KERNEL, Family.ALL_NUMBERS)
+    ]
     return sorted(specific or chosen, key=lambda each: (_breadth(each[0]), -each[1].excess))
 
 
