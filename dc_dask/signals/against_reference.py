@@ -25,9 +25,10 @@ from dc_dask.signals.kernels import (
     typical_cell,
 )
 from dc_dask.signals.partial_days import natural_variation
+from dc_dask.signals.patterns import pattern_signals
 from dc_dask.signals.reference import Comparison
 from dc_dask.stats import fisher
-from dc_dask.stats.laws import Law, in_canonical_order, mmd_law
+from dc_dask.stats.laws import Law, in_canonical_order, mmd_law, row_mmd_law
 from dc_dask.stats.tallies import INVALID, NULL, rows_with
 from dc_dask.summaries import keys
 
@@ -73,6 +74,7 @@ def reference_signals(comparison: Comparison) -> list[Signal]:
         ),
         *(_lone_nulls(comparison, link) for link in comparison.layout.null_links),
         *_kernels(comparison),
+        *(pattern_signals(comparison) if comparison.reference.has_patterns else ()),
     ]
 
 
@@ -207,7 +209,7 @@ def _kernels(comparison: Comparison) -> Iterator[MmdSignal]:
                 batch.levels(key) / batch.rows - tested.levels(key) / tested.rows, typical, NULL_LEVELS
             )
             name = f"{key}: distribution"
-            finding = partial(_kernel_finding, comparison, key, name)
+            finding = partial(changes.values_finding, comparison, key, name)
             law = partial(_column_law, comparison, channel, typical)
             yield signal(name, [key], Family.COLUMN_KERNELS, channel.embed(moved), finding, law)
     for pair in layout.pairs:
@@ -228,10 +230,6 @@ def _kernels(comparison: Comparison) -> Iterator[MmdSignal]:
         yield signal(WHOLE_ROW, block.members, Family.ROW_KERNEL, moved, finding, law)
 
 
-def _kernel_finding(comparison: Comparison, key: ChannelKey, name: str) -> Finding:
-    return Finding.of_channel(comparison.layout, key, "values", name, changes.values_change(comparison, key))
-
-
 def _column_law(comparison: Comparison, channel: Channel, typical: Floats) -> Law | None:
     features = channel.features()
     features[NULL] = typical @ features
@@ -246,10 +244,8 @@ def _pair_law(comparison: Comparison, pair: Pair, typical: Floats) -> Law | None
 
 
 def _row_law(comparison: Comparison) -> Law | None:
-    kept = [side.states.get(keys.KEPT_ROWS) for side in (comparison.tested, comparison.batch)]
-    if not all(rows and rows.groups is not None for rows in kept):
+    if comparison.kept_groups is None:
         return None
     (block,) = comparison.layout.blocks
-    groups = np.hstack([rows.groups for rows in kept if rows])[comparison.layout.lines(block.members)]
-    in_batch = (np.arange(groups.shape[1]) < comparison.batch.rows).astype(np.int64)
-    return mmd_law(1 - in_batch, in_batch, block.features(in_canonical_order(groups)))
+    groups = comparison.kept_groups[comparison.layout.lines(block.members)]
+    return row_mmd_law(block.features(in_canonical_order(groups)), comparison.batch.rows)

@@ -1,4 +1,4 @@
-"""The signals of an independence check: a count and a kernel on each pair, and a kernel on the two sides."""
+"""The signals of an independence check: counts and a kernel on each pair, and a kernel on the two sides."""
 
 import bisect
 import math
@@ -13,11 +13,13 @@ from dc_dask.measures.channels import Floats
 from dc_dask.measures.layout import Layout, Pair
 from dc_dask.signals.findings import Change, Finding
 from dc_dask.signals.judge import Family, Outcome, Signal, Terms
+from dc_dask.signals.patterns import grids_of
 from dc_dask.signals.reference import Reference
 from dc_dask.signals.settings import Settings
 from dc_dask.stats import decision, fisher
 from dc_dask.stats.kernel_rule import KernelRule, MakeLaw
 from dc_dask.stats.laws import Law, in_canonical_order, row_hsic_law, table_hsic_law
+from dc_dask.stats.patterns import Links, linked_cells
 from dc_dask.stats.tallies import FIRST_VALUE, GROUPS, INVALID
 from dc_dask.summaries import keys
 from dc_dask.summaries.summary import Summary
@@ -112,6 +114,30 @@ class LinkSignal(_OnTable):
 
 
 @dataclass(frozen=True, kw_only=True)
+class PatternLinkSignal(_OnTable):
+    """Fisher's test on the two sets of a pair's groups that go together most, as in a wave or a ring."""
+
+    links: Links
+
+    type: ClassVar[str] = "count"
+
+    def run(self, terms: Terms) -> Outcome:
+        bad, level, (tables, log_rivals) = self.bad_rows(terms.settings), math.log(terms.level), self.links
+        least, rows = 0.0, 0.0
+        for grid in np.flatnonzero(fisher.log_tails(tables) + log_rivals < 0):
+            _, found, most = fisher.strongest_link(tables[grid : grid + 1], bad, level - log_rivals[grid])
+            least, rows = min(least, found + log_rivals[grid]), max(rows, most)
+        return Outcome(
+            statistic=abs(least),
+            threshold=-level,
+            pvalue=math.exp(least),
+            changed_share=rows / self.table_rows,
+            tolerance=bad / self.table_rows,
+            finding=self.finding,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
 class HsicSignal(_OnTable):
     statistic: float
     rows: int
@@ -137,6 +163,7 @@ class HsicSignal(_OnTable):
 
 def independence_signals(association: Association) -> Iterator[Signal]:
     layout, table_rows = association.layout, association.reference.rows
+    aside = Summary(table_rows - association.tested.rows, dict(association.reference.aside))
     for pair in layout.pairs:
         table, channels = association.table(pair), [layout.channels[key] for key in pair]
         finding = partial(Finding.of_pair, pair, str(pair), Change("related"))
@@ -148,6 +175,15 @@ def independence_signals(association: Association) -> Iterator[Signal]:
             finding=finding,
             table=table,
             events=(_events(channels[0].ordered), _events(channels[1].ordered)),
+        )
+        grids = (grids_of(aside, channel, see_nulls=True) for channel in channels)
+        yield PatternLinkSignal(
+            name=f"{pair}: pattern",
+            columns=pair.columns,
+            family=Family.PATTERNS,
+            table_rows=table_rows,
+            finding=finding,
+            links=linked_cells(table, *grids),
         )
         if (rows := int(table.sum())) > 1:
             features = [channel.group_features(see_nulls=True) for channel in channels]

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dc_dask.measures.channels import ChannelKey, Event, Floats, NumberChannel
+from dc_dask.measures.channels import ChannelKey, Codes, Event, Floats, NumberChannel
 from dc_dask.measures.layout import Layout, Pair
 from dc_dask.signals.kernels import Sizes
 from dc_dask.stats.tallies import FIRST_VALUE, rows_with
@@ -24,8 +24,9 @@ class Reference(Struct, frozen=True):
     """`tested` has sums over the `tested_rows`, and each channel's quantiles or labels in all `rows`.
 
     `aside` has the sums over the others. A baseline of format 1 brings `allowances` by the names of signals,
-    and a `caution` by their kinds, under which they were learned. With `groups`, the name of a column, the
-    rows here and in each batch are one from each of its clusters.
+    and a `caution` by their kinds, under which they were learned. It is judged as it was then, since only
+    later ones have `has_patterns`. With `groups`, the name of a column, the rows here and in each batch are
+    one from each of its clusters.
     """
 
     rows: int
@@ -35,6 +36,7 @@ class Reference(Struct, frozen=True):
     allowances: dict[str, float] = {}
     caution: dict[str, float] = {}
     groups: str | None = None
+    has_patterns: bool = False
 
     @classmethod
     def of(cls, layout: Layout, whole: Summary, aside: Summary) -> "Reference":
@@ -63,7 +65,7 @@ class Reference(Struct, frozen=True):
                 and not private
             ):
                 tested[keys.quantiles(channel)] = Quantiles.of(histogram, private)
-        return cls(whole.rows, whole.rows - aside.rows, tested, aside.sums())
+        return cls(whole.rows, whole.rows - aside.rows, tested, aside.sums(), has_patterns=True)
 
     def compact(self) -> "Reference":
         tested = {
@@ -118,6 +120,12 @@ class Comparison:
     @cached_property
     def aside(self) -> Summary:
         return Summary(self.reference.rows - self.reference.tested_rows, dict(self.reference.aside))
+
+    @cached_property
+    def kept_groups(self) -> Codes | None:
+        """The groups of each tested row and then of the batch's, if both are few enough to be kept."""
+        kept = [side.states.get(keys.KEPT_ROWS, KeptRows(None)).groups for side in (self.tested, self.batch)]
+        return None if any(groups is None for groups in kept) else np.hstack(kept)
 
     def sides(self, key: ChannelKey) -> tuple[Side, Side]:
         """The channel in all the reference's rows, and in the batch."""

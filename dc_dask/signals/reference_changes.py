@@ -9,7 +9,7 @@ from dc_dask.measures.channels import (
     Event,
     NumberChannel,
 )
-from dc_dask.signals.findings import Change, Unit
+from dc_dask.signals.findings import Change, Finding, Unit
 from dc_dask.signals.reference import Comparison, Side, bounds_of
 from dc_dask.stats.tallies import FIRST_VALUE, rows_with
 
@@ -154,3 +154,7 @@ def _is_under(channel: NumberChannel, edge: float) -> bool:
     """Whether a cut lies just under a value of the reference, and not just over one."""
     following = channel.edges[channel.edges > edge][:1]
     return bool(len(following) and following[0] - edge <= _SAME_VALUE * abs(edge) + 1e-300)
+
+
+def values_finding(comparison: Comparison, key: ChannelKey, signal: str) -> Finding:
+    return Finding.of_channel(comparison.layout, key, "values", signal, values_change(comparison, key))

@@ -48,6 +48,12 @@ def mmd_law(reference: Counts, batch: Counts, features: Floats) -> Law | None:
     return Law(typical, draw, max(8, _CELLS_AT_ONCE // len(pooled)))
 
 
+def row_mmd_law(features: Floats, batch_rows: int) -> Law | None:
+    """`features` has a line for each row of both samples."""
+    in_batch = (np.arange(len(features)) < batch_rows).astype(np.int64)
+    return mmd_law(1 - in_batch, in_batch, features)
+
+
 def table_hsic_law(table: Counts, first: Floats, second: Floats) -> Law | None:
     """`first` and `second` are the centred features of the table's rows and columns."""
     down, across = table.sum(axis=1, dtype=np.int64), table.sum(axis=0, dtype=np.int64)
