@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dc_dask.kernel_tests.arithmetic.kernels import exponential_gaps
 from dc_dask.learned_tests.levels import Levels, Singles, level_shares, middle_ranks
 
 BANDWIDTH_STEPS = 2.0 ** -np.arange(6)
@@ -9,7 +10,6 @@ BANDWIDTH_STEPS = 2.0 ** -np.arange(6)
 _NEAR_SHARE, _NARROWEST_PART = 0.01, 0.4
 _DISTANCES_WEIGHED = 2**14
 _SAME_POINT = 1e-5
-_LARGEST_EXPONENT = 20  # products of smaller values would be subnormal, which is slow
 
 
 def places_of(levels: Levels) -> Singles:
@@ -17,17 +17,17 @@ def places_of(levels: Levels) -> Singles:
     return (middle_ranks(level_shares(levels)) - 0.5).astype(np.float32)
 
 
-def squared_distances(points: Singles, others: Singles) -> Singles:
-    """Both have a line for each column."""
-    squares = points.T @ (-2 * others)
-    squares += np.square(points).sum(axis=0)[:, None]
-    squares += np.square(others).sum(axis=0)
+def squared_distances(points: Singles, others: Singles, unit: float = 1.0) -> Singles:
+    """Both have a line for each column. One product does it: (x, ‖x‖², 1) · (−2y, 1, ‖y‖²)."""
+    left = np.vstack([points, np.square(points).sum(axis=0), np.ones_like(points[0])])
+    right = np.vstack([-2 * others, np.ones_like(others[0]), np.square(others).sum(axis=0)])
+    return left.T @ (right / unit**2)
+
+
+def into_gaps(squares: Singles) -> Singles:
+    """Turns squared distances, in bandwidths, into 1 − k, in place."""
+    exponential_gaps(squares.reshape(-1))
     return squares
-
-
-def similarities(squares: Singles, bandwidth: float) -> Singles:
-    exponents = squares * np.float32(-1 / bandwidth**2)
-    return np.exp(np.clip(exponents, -_LARGEST_EXPONENT, 0, out=exponents), out=exponents)
 
 
 def bandwidths(squares: Singles) -> list[float]:

@@ -61,7 +61,8 @@ def middle_ranks(shares: NDArray[Any]) -> NDArray[Any]:
 
 def look_up(tables: NDArray[Any], levels: Levels) -> NDArray[Any]:
     """For each column and row, the entry of the column's table at the row's level."""
-    return tables[np.arange(len(levels))[:, None], levels]
+    cells = tables.reshape(-1, *tables.shape[2:])
+    return cells.take(levels + LEVELS * np.arange(len(levels))[:, None], axis=0)
 
 
 def count_levels(levels: Levels) -> Indices:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from dc_dask.kernel_tests.arithmetic.kernels import spans
-from dc_dask.learned_tests.distances import bandwidths, places_of, similarities, squared_distances
+from dc_dask.learned_tests.distances import bandwidths, into_gaps, places_of, squared_distances
 from dc_dask.learned_tests.levels import Floats, Levels, Singles, look_up, own_levels
 from dc_dask.learned_tests.series import Series, block_squares, shape_of, surprise
 from dc_dask.learned_tests.witnesses import standard_labels
@@ -101,7 +101,7 @@ def _kernel_ladder(levels: Levels, labels: Singles) -> Floats:
         points, own = look_up(places, levels[:, rows]), labels[:, rows]
         distances, own = squared_distances(points, points), own - own.mean(axis=1, keepdims=True)
         widths = widths or bandwidths(distances)
-        squares = squares + [np.vecdot(own @ (similarities(distances, width) - 1), own) for width in widths]
+        squares = squares + [-np.vecdot(own @ into_gaps(distances / width**2), own) for width in widths]
     centred = squares - squares.mean(axis=1, keepdims=True)
     return (centred / np.maximum(centred.std(axis=1, keepdims=True), _ROUNDING)).max(axis=0)
 

@@ -13,7 +13,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from threadpoolctl import ThreadpoolController
 
 from dc_dask.kernel_tests.arithmetic.kernels import spans
-from dc_dask.learned_tests.distances import bandwidths, places_of, similarities, squared_distances
+from dc_dask.learned_tests.distances import bandwidths, into_gaps, places_of, squared_distances
 from dc_dask.learned_tests.levels import Floats, Indices, Levels, Singles, look_up
 from dc_dask.learned_tests.scores import Witness
 from dc_dask.learned_tests.series import Series, Surface, surprise
@@ -48,9 +48,11 @@ class KernelRidge:
     def score(self, levels: Levels) -> Floats:
         scores = np.empty(levels.shape[1])
         for rows in spans(len(scores), ROWS_IN_CACHE):
-            distances = squared_distances(look_up(self.places, levels[self.columns, rows]), self.landmarks)
-            scores[rows] = similarities(distances, self.bandwidth) @ self.coefficients
-        return scores - self.offset
+            points = look_up(self.places, levels[self.columns, rows])
+            scores[rows] = (
+                into_gaps(squared_distances(points, self.landmarks, self.bandwidth)) @ self.coefficients
+            )
+        return self.offset - scores
 
 
 @dataclass(frozen=True)
@@ -226,13 +228,13 @@ def _on_few_columns(bandwidth: float, lesson: Lesson) -> KernelRidge:
 
 
 def _kernel_ridge(distances: Distances, bandwidth: float, target: Singles) -> KernelRidge:
-    kernel = similarities(distances.squares, bandwidth)
-    centred = kernel - kernel.mean(axis=0)
-    system = (centred.T @ centred).astype(np.float64) + RIDGE * kernel[: kernel.shape[1]]
+    gaps = into_gaps(distances.squares / bandwidth**2)
+    centred = gaps.mean(axis=0) - gaps
+    system = (centred.T @ centred).astype(np.float64) + RIDGE * (1 - gaps[: gaps.shape[1]])
     system[np.diag_indices_from(system)] += JITTER * np.abs(system).sum(axis=0).max()
     solved = cho_solve(cho_factor(system, check_finite=False), target @ centred, check_finite=False)
     coefficients = solved.astype(np.float32)
-    offset = float(kernel.mean(axis=0) @ coefficients)
+    offset = float(gaps.mean(axis=0) @ coefficients)
     return KernelRidge(
         distances.columns, distances.places, distances.landmarks, bandwidth, coefficients, offset
     )

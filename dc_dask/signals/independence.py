@@ -19,7 +19,7 @@ from dc_dask.signals.settings import Settings
 from dc_dask.stats import decision, fisher
 from dc_dask.stats.kernel_rule import KernelRule, MakeLaw
 from dc_dask.stats.laws import Law, in_canonical_order, row_hsic_law, table_hsic_law
-from dc_dask.stats.patterns import Links, linked_cells
+from dc_dask.stats.patterns import Links, linked_cells, promising
 from dc_dask.stats.tallies import FIRST_VALUE, GROUPS, INVALID
 from dc_dask.summaries import keys
 from dc_dask.summaries.summary import Summary
@@ -124,7 +124,7 @@ class PatternLinkSignal(_OnTable):
     def run(self, terms: Terms) -> Outcome:
         bad, level, (tables, log_rivals) = self.bad_rows(terms.settings), math.log(terms.level), self.links
         least, rows = 0.0, 0.0
-        for grid in np.flatnonzero(fisher.log_tails(tables) + log_rivals < 0):
+        for grid in promising(tables, log_rivals):
             _, found, most = fisher.strongest_link(tables[grid : grid + 1], bad, level - log_rivals[grid])
             least, rows = min(least, found + log_rivals[grid]), max(rows, most)
         return Outcome(

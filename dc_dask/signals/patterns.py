@@ -17,7 +17,7 @@ from dc_dask.signals.partial_days import natural_variation
 from dc_dask.signals.reference import Comparison
 from dc_dask.stats import fisher
 from dc_dask.stats.laws import in_canonical_order, row_mmd_law
-from dc_dask.stats.patterns import ONE_CELL, Grids, Rises, risen_cells
+from dc_dask.stats.patterns import ONE_CELL, Grids, Rises, promising, risen_cells
 from dc_dask.stats.tallies import FIRST_VALUE, GROUPS, NULL
 from dc_dask.summaries.summary import Summary
 
@@ -40,9 +40,8 @@ class PatternSignal(Signal):
         share, rows = terms.settings.share_for(self.columns), terms.settings.rows
         n, m, (hits, usual, log_rivals) = float(self.sizes.batch), float(self.sizes.tested), self.rises
         bad, levels = self.sizes.bad_rows(share, rows), math.log(terms.level) - log_rivals
-        plain = fisher.log_tails(np.column_stack([hits, n - hits, usual, m - usual]))
-        best, least, changed = int((plain + log_rivals).argmin()), 0.0, 0.0
-        for grid in np.flatnonzero(plain + log_rivals < 0).tolist():
+        best, least, changed = int(log_rivals.argmin()), 0.0, 0.0
+        for grid in promising(np.column_stack([hits, n - hits, usual, m - usual]), log_rivals):
             found = fisher.rise_tail(hits[grid], n, usual[grid], m, *bad) + log_rivals[grid]
             best, least = (grid, found) if found < least else (best, least)
             own = slice(grid, grid + 1)

@@ -11,12 +11,14 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from dc_dask.stats import fisher
 from dc_dask.stats.tallies import FIRST_VALUE, GROUPS
 
 Floats = NDArray[np.float64]
 
 # Numbers are cut into so many equal runs of their inner groups. The outer two join their neighbours.
 RUNS = (2, 3, 4, 6, 12)
+_TABLES_TRIED = 2
 _INNER_GROUPS = GROUPS - FIRST_VALUE - 2
 
 
@@ -65,6 +67,16 @@ class Links(NamedTuple):
 
     tables: Floats
     log_rivals: Floats
+
+
+def promising(tables: Floats, log_rivals: Floats) -> list[int]:
+    """Of the tables that stand out at all: the surest, and those that hold against most bad rows."""
+    plain = fisher.log_tails(tables) + log_rivals
+    if plain.min() >= 0:
+        return []
+    standing, (a, b, c, d) = np.flatnonzero(plain < 0), tables[plain < 0].T
+    orders = (np.argsort(key, kind="stable")[:_TABLES_TRIED] for key in (plain[standing], b * c - a * d))
+    return standing[np.union1d(*orders)].tolist()
 
 
 def risen_cells(batch: Floats, reference: Floats, down: Grids, across: Grids) -> Rises:

@@ -11,10 +11,11 @@ from scipy.stats import hypergeom
 
 from dc_dask.learned_tests.dependence import COLUMN_CUTS, Dependence
 from dc_dask.learned_tests.difference import Difference
+from dc_dask.learned_tests.distances import into_gaps, squared_distances
 from dc_dask.learned_tests.levels import NAN_LEVEL, Quantiles, own_levels
 from dc_dask.learned_tests.series import Series, shape_of
 from dc_dask.learned_tests.tables import Tables, between_samples, between_sides
-from tests.kernel_tests.formulas import normal
+from tests.kernel_tests.formulas import gram, normal
 
 CELLS = st.sampled_from([0.0, 1.0, -2.5, 5e-324, 1e308, -1e308, np.inf, -np.inf, np.nan]) | st.floats(-3, 3)
 
@@ -116,3 +117,9 @@ def test_pairs_are_counted_at_each_two_cuts():
     ]
     assert tables.cells.tolist() == expected
     assert tables.weights.sum() == pytest.approx(1)
+
+
+def test_gaps_on_ranks_are_those_of_a_gaussian_kernel():
+    points = np.random.default_rng(0).random((4, 50), np.float32) - 0.5
+    gaps = into_gaps(squared_distances(points, points[:, :20], 0.3))
+    assert 1 - gaps == pytest.approx(gram(points.T.astype(float), bandwidth=0.3)[:, :20], abs=1e-5)

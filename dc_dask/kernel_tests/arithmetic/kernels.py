@@ -104,7 +104,7 @@ def gaps(rows: Points, columns: Points, buffer: Tile | None = None) -> Tile:
         _repair(
             tile, rows.norms, rows.far, rows.precise, columns.norms, columns.far, columns.precise, manhattan
         )
-    (_imq_gaps if rows.kernel == "imq" else _exponential_gaps)(flat)
+    (_imq_gaps if rows.kernel == "imq" else exponential_gaps)(flat)
     return tile
 
 
@@ -202,7 +202,7 @@ def _manhattan_distances(rows: Tile, columns: Tile, tile: Tile) -> None:
 
 
 @jit(fastmath={"contract"})
-def _exponential_gaps(values: Tile) -> None:
+def exponential_gaps(values: Tile) -> None:
     """t → 1 − exp(−t) in place, as 1 − 2⁻ⁿ(1 + expm1(r)). Written out because libm calls don't vectorise."""
     f = np.float32
     for i in range(len(values)):
