@@ -7,15 +7,19 @@ import msgspec
 import numpy as np
 
 from dc_dask.measures import pairing
+from dc_dask.measures.channels import ChannelKey
 from dc_dask.measures.choices import Watched
+from dc_dask.measures.cuts import presence_channel
 from dc_dask.measures.fitting import Drawn, fit_measures, unfolded
 from dc_dask.measures.layout import AnyMeasure, Layout
 from dc_dask.measures.linking import choose_links
+from dc_dask.measures.measure import PresenceMeasure
 from dc_dask.scanning.sampling import Sample, sample_scan
 from dc_dask.scanning.scans import Scan, Steps
 from dc_dask.signals.reference import Reference, TableChangedError
 from dc_dask.stats.errors import InsufficientDataError
 from dc_dask.summaries import keys
+from dc_dask.summaries.delegates import on_delegates
 from dc_dask.summaries.states import BadLines
 from dc_dask.summaries.summarizing import Summarizer
 from dc_dask.summaries.summary import Summary
@@ -27,6 +31,7 @@ _SAMPLE_CELLS = 5_000_000
 _MOST_BAD_LINES = 0.05
 
 LayOut = Callable[[list[AnyMeasure], Drawn], Layout]
+Fitted = tuple[Layout, Reference, Summary]
 
 
 def rows_aside(table_rows: int) -> int:
@@ -38,9 +43,11 @@ def fitting_scan(columns: Sequence[Hashable], seed: int) -> Scan[Sample]:
     return sample_scan(columns, int(np.clip(_SAMPLE_CELLS // len(columns), *_SAMPLE_ROWS)), seed)
 
 
-def require_rows(rows: int) -> None:
+def require_rows(rows: int, unit: str = "rows") -> None:
     if rows < FEWEST_ROWS:
-        raise InsufficientDataError(f"The table has {rows or 'no'} rows; at least {FEWEST_ROWS} are needed.")
+        raise InsufficientDataError(
+            f"The table has {rows or 'no'} {unit}; at least {FEWEST_ROWS} are needed."
+        )
 
 
 def require_readable(bad: BadLines, rows: int) -> None:
@@ -52,13 +59,22 @@ def require_readable(bad: BadLines, rows: int) -> None:
 
 
 def reference_steps(
-    watched: Watched, seed: int, lay_out: LayOut
-) -> Steps[tuple[Layout, Reference, Summary] | None]:
-    """The layout of a table, its rows as a reference, and the summary of them all. None if it is empty."""
+    watched: Watched, seed: int, lay_out: LayOut, groups: Hashable | None = None
+) -> Steps[Fitted | None]:
+    """The layout of a table, its rows as a reference, and the summary of them all. None if it is empty.
+
+    If the column `groups` tells clusters apart, the table is one row of each.
+    """
+    if groups is None:
+        return _row_steps(watched, seed, lay_out, "rows")
+    return on_delegates(_row_steps(watched, seed, lay_out, "clusters"), list(watched.names.values()), groups)
+
+
+def _row_steps(watched: Watched, seed: int, lay_out: LayOut, unit: str) -> Steps[Fitted | None]:
     sample = yield fitting_scan(list(watched.names.values()), seed)
     if not sample.table_rows:
         return None
-    require_rows(sample.table_rows)
+    require_rows(sample.table_rows, unit)
     rows = sample.shuffled()
     columns = {name: rows[own] for name, own in watched.names.items()}
     drawn = Drawn(columns, min(rows_aside(sample.table_rows), len(rows)), sample.table_rows)
@@ -77,6 +93,37 @@ def reference_steps(
     reference = Reference.of(layout, whole, aside)
     reference.tested[keys.KEPT_ROWS] = tested.states[keys.KEPT_ROWS]
     return layout, reference, whole
+
+
+def drift_steps(watched: Watched, groups: Hashable | None, seed: int) -> Steps[Fitted | None]:
+    """`reference_steps` for a drift check, on one row of each cluster if the column `groups` names them."""
+    if groups is None:
+        return (yield from reference_steps(watched, seed, pairing.for_drift))
+    if watched.key:
+        raise ValueError(
+            "With `groups`, one row of each cluster is checked, which can't show a repeated `key`."
+        )
+    name = str(groups)
+
+    def lay_out(measures: list[AnyMeasure], drawn: Drawn) -> Layout:
+        """Every batch has new clusters, so their labels are watched for nulls only."""
+        own = next(measure for measure in measures if measure.name == name)
+        labels = PresenceMeasure(
+            name=name,
+            kind="category",
+            why="tells the clusters apart",
+            channels=[presence_channel(ChannelKey(name, ""))],
+            private=own.private,
+        )
+        return pairing.for_drift([labels if measure is own else measure for measure in measures], drawn)
+
+    ignored = [other for other in watched.ignored if other != name]
+    watched = replace(watched, names=watched.names | {name: groups}, ignored=ignored)
+    fitted = yield from reference_steps(watched, seed, lay_out, groups)
+    if fitted is None:
+        return None
+    layout, reference, whole = fitted
+    return layout, msgspec.structs.replace(reference, groups=name), whole
 
 
 def window_layout(drawn: Drawn, watched: Watched, seed: int, earlier: Layout | None = None) -> Layout:

@@ -5,6 +5,7 @@ from typing import Any
 
 from dc_dask.kernel_tests import sufficiency
 from dc_dask.kernel_tests.arithmetic import verdicts
+from dc_dask.kernel_tests.arithmetic.columns import ColumnCounts
 from dc_dask.kernel_tests.arithmetic.results import Statistics, TestResult
 from dc_dask.kernel_tests.arithmetic.scales import ScaleFit
 from dc_dask.kernel_tests.arithmetic.verdicts import Rule
@@ -24,19 +25,20 @@ class Measurement:
 
     plan: KernelPlan
     scales: list[ScaleFit]
+    columns: ColumnCounts | None
     statistics: Statistics
     nonfinite: int
 
 
 def run_kernel_test(x: Any, y: Any, options: KernelOptions) -> TestResult:
     found = measure(x, y, options)
-    rule, values = found.plan.rule(found.scales), found.statistics
+    rule, values = found.plan.rule(found.scales, found.columns), found.statistics
     robustness, alpha = options.robustness, options.alpha
     if options.margin is None:
         result = rule.decide_privately(values, robustness, alpha, found.plan.method, options.seed)
     else:
         result = rule.decide(values, robustness, alpha, found.plan.method)
-    _refuse_hidden_effect(result, found.nonfinite, robustness)
+    sufficiency.refuse_hidden_effect(result.reject, found.nonfinite, robustness)
     if not result.reject:
         _refuse_loose_scales(found, rule)
     return result
@@ -55,7 +57,7 @@ def measure(x: Any, y: Any, options: KernelOptions) -> Measurement:
     fits = fit_kernels(first, second, plan)
     compute = compute_hsic if options.paired else compute_mmd
     values, nonfinite = compute(first, second, [fit.model for fit in fits], plan)
-    return Measurement(plan, [fit.scales for fit in fits if fit.scales], values, nonfinite)
+    return Measurement(plan, [fit.scales for fit in fits if fit.scales], fits[0].columns, values, nonfinite)
 
 
 def run_custom_test(
@@ -66,7 +68,7 @@ def run_custom_test(
     sufficiency.require_rows_to_permute((len(first),) if paired else (len(first), len(second)), options)
     values, nonfinite = compute_custom(first, second, statistic, paired, options)
     result = rule.decide(values, options.robustness, options.alpha, "exact")
-    _refuse_hidden_effect(result, nonfinite, options.robustness)
+    sufficiency.refuse_hidden_effect(result.reject, nonfinite, options.robustness)
     return result
 
 
@@ -82,12 +84,4 @@ def _refuse_loose_scales(found: Measurement, rule: Rule) -> None:
             f"With so few rows for their columns, robustness={robustness} forged rows could set the "
             'scales of bandwidth="auto", and no effect would be large enough to reject. '
             "Lower robustness, or scale the columns by known units and give a numeric bandwidth."
-        )
-
-
-def _refuse_hidden_effect(result: TestResult, nonfinite: int, robustness: int) -> None:
-    if nonfinite > robustness and not result.reject:
-        raise ValueError(
-            f"{nonfinite:,} row(s) hold NaN or infinity, more than robustness={robustness}, and could hide a "
-            "real effect. Drop or repair those rows or their columns, or raise robustness."
         )
