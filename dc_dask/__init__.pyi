@@ -6,6 +6,8 @@ from .checks.independence import check_independence as check_independence
 from .checks.independence import independence_job as independence_job
 from .checks.results import DriftResult as DriftResult
 from .checks.results import IndependenceResult as IndependenceResult
+from .checks.suspects import NoParticularRowsWarning as NoParticularRowsWarning
+from .checks.suspects import suspect_rows as suspect_rows
 from .kernel_tests.api import dc_test as dc_test
 from .kernel_tests.api import dchsic as dchsic
 from .kernel_tests.api import dcmmd as dcmmd

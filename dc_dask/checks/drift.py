@@ -4,9 +4,10 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from dc_dask.baseline.baseline import Baseline
-from dc_dask.checks.judging import Case, judge_case
+from dc_dask.causes.inquiry import second_read
+from dc_dask.checks.judging import Case, Judged, judge_case
 from dc_dask.checks.results import DriftResult
-from dc_dask.scanning.executor import run_job
+from dc_dask.scanning.executor import UNREADABLE, run_job
 from dc_dask.scanning.scans import Job, Steps
 from dc_dask.signals.settings import DEFAULT_TOLERANCE, Settings, Tolerance, read_settings
 from dc_dask.signals.window import PastBatch, Timeline, middle_time
@@ -31,7 +32,8 @@ def check_drift(
 
     The batch fails if it differs by more than the bad rows that are tolerated could explain: a share
     `tolerance` (also by column, as `{"delay": 0.3, "*": 0.01}`) or a count `robustness`. A batch from
-    the reference's distribution then fails with chance at most `alpha`. The batch is read once.
+    the reference's distribution then fails with chance at most `alpha`. A batch that passes is
+    read once; one that fails may be read again, to name the segment.
     """
     fitted = Baseline.coerce(baseline, seed=seed, encoding=encoding)
     job = drift_job(fitted, tolerance=tolerance, robustness=robustness, alpha=alpha, seed=seed)
@@ -51,7 +53,14 @@ def drift_job(
     settings = read_settings(tolerance, robustness, alpha, seed).for_layout(fitted.contents.layout)
 
     def job(columns: Sequence[Hashable]) -> Steps[DriftResult]:
-        return against_baseline((yield fitted.scan(columns)), fitted, settings)
+        judged = against_baseline((yield fitted.scan(columns)), fitted, settings)
+        if not judged.inquiry.search:
+            return judged.result
+        try:
+            sample = yield second_read([judged.inquiry], columns)
+        except UNREADABLE:  # the verdict stands, even if the table can be read only once
+            return judged.result
+        return judged.explained(sample)
 
     return job
 
@@ -72,10 +81,10 @@ def decide_drift(
         summary,
         baseline,
         read_settings(tolerance, robustness, alpha, seed).for_layout(baseline.contents.layout),
-    )
+    ).result
 
 
-def against_baseline(summary: Summary, baseline: Baseline, settings: Settings) -> DriftResult:
+def against_baseline(summary: Summary, baseline: Baseline, settings: Settings) -> Judged:
     contents, timeline, summary = baseline.contents, None, settled(summary)
     is_whole = summary.rows and not summary.heading.missing
     if contents.window and is_whole:

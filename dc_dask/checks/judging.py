@@ -1,15 +1,18 @@
 """Runs the signals of one batch through the judge, and makes a result of the verdicts."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from dc_dask.causes.contrasts import Past, PastReference, PastWindow
+from dc_dask.causes.inquiry import Inquiry
 from dc_dask.checks.columns import column_rows
 from dc_dask.checks.results import DriftResult, signal_rows
 from dc_dask.measures.channels import ChannelKey
 from dc_dask.measures.layout import Layout, Pair
 from dc_dask.report import pictures, reasons, sentences
+from dc_dask.scanning.sampling import Sample
 from dc_dask.signals.against_reference import reference_signals
 from dc_dask.signals.against_window import window_signals
 from dc_dask.signals.findings import Finding
@@ -49,8 +52,49 @@ class Case:
     def readings(self) -> Readings | None:
         return read_timeline(self.timeline) if self.timeline else None
 
+    @property
+    def past(self) -> Past | None:
+        if self.comparison:
+            return PastReference(self.comparison)
+        return PastWindow(self.timeline, self.summary) if self.timeline and self.summary.rows else None
 
-def judge_case(case: Case, settings: Settings) -> DriftResult:
+
+@dataclass(frozen=True)
+class Judged:
+    """A verdict. `faults` are as the signals found them, and `result` has them as far as explained."""
+
+    faults: list[Finding]
+    inquiry: Inquiry
+    _bare: DriftResult
+    _extent: str
+
+    @cached_property
+    def result(self) -> DriftResult:
+        return self._with(self.inquiry.findings)
+
+    def explained(self, sample: Sample) -> DriftResult:
+        """With what the sample of `second_read` adds. One of another size is no longer of this batch."""
+        if sample.table_rows != self._bare.rows:
+            return self.result
+        return self._with(self.inquiry.findings_from(sample))
+
+    def _with(self, findings: list[Finding]) -> DriftResult:
+        if not findings:
+            return self._bare
+        pairs = [each.columns for each in self.faults if each.kind == "relationship" and each.columns]
+        named = (
+            name for each in [*self.faults, *findings] if each.kind != "relationship" for name in each.columns
+        )
+        return replace(
+            self._bare,
+            reason=f"{sentences.summary_of(findings)}.{self._extent}",
+            findings=findings,
+            drifted_columns=list(dict.fromkeys(named)),
+            drifted_pairs=[(first, second) for first, second in pairs],
+        )
+
+
+def judge_case(case: Case, settings: Settings) -> Judged:
     signals = reference_signals(case.comparison) if case.comparison else []
     if case.timeline and case.readings:
         signals += window_signals(case.timeline, case.readings)
@@ -62,24 +106,19 @@ def judge_case(case: Case, settings: Settings) -> DriftResult:
     findings = [*plain, *(sentences.worded(finding, case.layout) for finding, _ in judged)]
     columns = column_rows(case.layout, case.comparison, case.readings, verdicts, findings)
     reach = _reach(verdicts)
-    if findings:
-        reason = reasons.failure(findings, judged[0][1] if judged and not plain else None, settings)
-    else:
+    reason = ""
+    if not findings:
         too_small = _too_small(case, verdicts, settings)
         reason = reasons.success(case.summary.rows, reach, columns, too_small, _learning(case))
-    pairs = [finding.columns for finding in findings if finding.kind == "relationship" and finding.columns]
-    named = (name for finding in findings if finding.kind != "relationship" for name in finding.columns)
-    return DriftResult(
+    bare = DriftResult(
         passed=not findings,
         reason=reason,
-        findings=findings,
+        layout=case.layout,
         rows=case.summary.rows,
         reference_rows=case.reference_rows,
         pvalue=min((verdict.pvalue for verdict in verdicts), default=None),
         changed_share=max((float(verdict.outcome.changed_share) for verdict in verdicts), default=None),
         detectable_share=min([1.0, *reach.values()]) if verdicts else None,
-        drifted_columns=list(dict.fromkeys(named)),
-        drifted_pairs=[(first, second) for first, second in pairs],
         missing_columns=case.missing,
         extra_columns=case.extra,
         notes=case.notes
@@ -90,6 +129,12 @@ def judge_case(case: Case, settings: Settings) -> DriftResult:
         _signals=signal_rows(verdicts),
         **settings.reported(),
     )
+    shares = [1.0] * len(plain) + [float(verdict.outcome.changed_share) for _, verdict in judged]
+    inquiry = Inquiry.of(
+        list(zip(findings, shares, strict=True)), case.layout, case.past if findings else None
+    )
+    extent = reasons.extent_of(findings, judged[0][1] if judged and not plain else None, settings)
+    return Judged(findings, inquiry, bare, extent)
 
 
 def unreadable(summary: Summary, missing: list[str], settings: Settings) -> list[Finding]:

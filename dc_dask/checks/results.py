@@ -8,10 +8,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from dc_dask.measures.layout import Layout
 from dc_dask.signals.findings import Finding
 from dc_dask.signals.judge import Verdict
 
 _MOST_PRINTED = 20
+_APART = ("_signals", "layout")
 _FINDING_FIELDS = ("kind", "columns", "segment", "sentence", "signal")
 _SIGNAL_FIELDS = [
     "signal",
@@ -79,14 +81,14 @@ class CheckResult:
 
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON, with all that a report needs."""
-        names = (each.name for each in fields(self) if each.name != "_signals")
+        names = (each.name for each in fields(self) if each.name not in _APART)
         values = {name.lstrip("_"): _copied(getattr(self, name)) for name in names}
         return {"check": self.check, **values, "signals": _copied_signals(self._signals)}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
         """The result whose `to_dict()` this is."""
-        names = (each.name for each in fields(cls) if each.name != "_signals")
+        names = (each.name for each in fields(cls) if each.name not in _APART)
         values = {name: _copied(stored[name.lstrip("_")]) for name in names if name.lstrip("_") in stored}
         for name in values.keys() & {"drifted_pairs", "dependent_pairs"}:
             values[name] = [tuple(pair) for pair in values[name]]
@@ -125,6 +127,8 @@ class DriftResult(CheckResult):
     drifted_columns: list[str] = field(default_factory=list)
     drifted_pairs: list[tuple[str, str]] = field(default_factory=list)
     extra_columns: list[str] = field(default_factory=list)
+    layout: Layout | None = field(default=None, compare=False)
+    """How the batch's cells were read, for `suspect_rows`. `to_dict` leaves it out."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,13 +16,17 @@ from dc_dask.measures.fitting import Drawn
 from dc_dask.monitoring.partitions import LISTING_THREADS
 from dc_dask.scanning.batches import Batch, Batching, Held, label_order
 from dc_dask.scanning.executor import UNREADABLE, run_job, scan_each
+from dc_dask.scanning.sampling import Sample
 from dc_dask.scanning.scans import Scan, as_job
 from dc_dask.sources.names import find_column, match_columns
 from dc_dask.sources.opening import paths_in
 from dc_dask.sources.source import Source
 from dc_dask.summaries.summary import Summary
 
+S = TypeVar("S")
+
 ScanFor = Callable[[Sequence[Hashable]], Scan[Summary]]
+SampleFor = Callable[[Sequence[Hashable]], Scan[Sample]]
 Arrival = Summary | Exception | int | None
 """A batch's summary, or the error that reading it gave. If it is too old to learn from, at most its rows."""
 
@@ -42,6 +46,9 @@ class Arrivals(Protocol):
         self, scan_for: ScanFor, most: int, *, latest: bool = False
     ) -> Iterator[dict[Any, Arrival]]:
         """By id, in order, in rounds of the `most` that may be held at once. With `latest`, only the last."""
+
+    def sample(self, ids: Sequence[Any], scan_for: SampleFor) -> dict[Any, Sample]:
+        """Reads these batches again. Those that can no longer be read are left out."""
 
 
 @dataclass
@@ -93,6 +100,14 @@ class SplitTable:
                 if label in batches and (summary := batches.pop(label).summary)
             }
 
+    def sample(self, ids: Sequence[Any], scan_for: SampleFor) -> dict[Any, Sample]:
+        scan, source = scan_for(self.columns), self.batching.holding(self.source, ids)
+        try:
+            batches = self._read(source, scan, Held(len(ids), among=frozenset(ids)))
+        except UNREADABLE:
+            return {}
+        return {label: batch.summary for label, batch in batches.items() if batch.summary}
+
     def _read_again(self, rows: dict[str, int], scan: Scan[Summary]) -> dict[str, Batch[Summary]]:
         """Only the batches with these labels, unless that gives other `rows` than the whole table did."""
         held = Held(len(rows), next(iter(rows)))
@@ -100,7 +115,7 @@ class SplitTable:
         is_whole = all(label in batches and batches[label].rows == count for label, count in rows.items())
         return batches if is_whole else self._read(self.source, scan, held)
 
-    def _read(self, source: Source, scan: Scan[Summary], held: Held) -> dict[str, Batch[Summary]]:
+    def _read(self, source: Source, scan: Scan[S], held: Held) -> dict[str, Batch[S]]:
         try:
             return run_job(source, as_job(self.batching.split(scan, held)), progress=self.progress)
         except AmbiguousDatesError:
@@ -176,3 +191,8 @@ class SeparateTables:
                     found[key] = error
             older = dict.fromkeys(list(self._opened)[:-most] if latest else ())
             yield older | found | scan_each(reads, progress=self._progress)
+
+    def sample(self, ids: Sequence[Any], scan_for: SampleFor) -> dict[Any, Sample]:
+        reads = {key: (self._sources[key], scan_for(self._sources[key].columns)) for key in ids}
+        samples = scan_each(reads, progress=self._progress)
+        return {key: sample for key, sample in samples.items() if isinstance(sample, Sample)}

@@ -7,9 +7,10 @@ from typing import Any
 from dc_dask.baseline.baseline import Baseline
 from dc_dask.baseline.learning import held_batches
 from dc_dask.checks.drift import against_baseline
+from dc_dask.measures.layout import Layout
 from dc_dask.monitoring.arrivals import Arrival, Arrivals
 from dc_dask.monitoring.history import History, Ledger, Period, Row
-from dc_dask.monitoring.records import describe_result
+from dc_dask.monitoring.records import describe_verdict
 from dc_dask.scanning.scans import Scan
 from dc_dask.signals.settings import Settings
 from dc_dask.summaries.summary import Summary
@@ -24,6 +25,13 @@ class FixedStandard:
     @property
     def period(self) -> Period:
         return Period(self._baseline.digest, self._baseline.rows, self._baseline.notes)
+
+    @property
+    def layout(self) -> Layout:
+        return self._baseline.contents.layout
+
+    def latest_layout(self, history: History) -> Layout:
+        return self.layout
 
     def columns(self, history: History) -> tuple[list[str], list[Hashable]]:
         """Those that a batch is expected to have, and others that it may."""
@@ -43,7 +51,7 @@ class FixedStandard:
     def judge(self, summary: Summary, placed: Row, ledger: Ledger) -> Row:
         step = ledger.next_step
         settings = replace(self._settings, alpha=self._settings.alpha / (step * (step + 1)))
-        return describe_result(against_baseline(summary, self._baseline, settings).to_dict(), step)
+        return describe_verdict(against_baseline(summary, self._baseline, settings), step)
 
     def _scan(self, columns: Sequence[Hashable]) -> Scan[Summary]:
         return self._baseline.scan(columns, fingerprint=True)

@@ -10,7 +10,7 @@ from dc_dask.measures.choices import Choices
 from dc_dask.measures.layout import Layout
 from dc_dask.monitoring.arrivals import Arrival, Arrivals, SplitTable
 from dc_dask.monitoring.history import History, Ledger, Period, Row
-from dc_dask.monitoring.records import LEARNED, LEFT_OUT, causes_of, describe_result
+from dc_dask.monitoring.records import LEARNED, LEFT_OUT, causes_of, describe_verdict
 from dc_dask.monitoring.setups import Setup
 from dc_dask.scanning.periods import guess_period
 from dc_dask.scanning.scans import Scan
@@ -44,6 +44,9 @@ class LearningStandard:
         self._choices, self._period, self._settings = choices, period, settings
         self._decoded: tuple[bytes | None, Setup] = (None, Setup())
         self._profiles: dict[tuple[int, str], Profile] = {}
+
+    def latest_layout(self, history: History) -> Layout:
+        return self._setup(history.setup(LEARNING.baseline)).layout or _NOTHING
 
     def columns(self, history: History) -> tuple[list[str], list[Hashable]]:
         setup = self._setup(history.setup(LEARNING.baseline))
@@ -120,9 +123,7 @@ class Learner:
             extra=[name for name in here if summary.rows and self._is_new(past, name)],
             learns=True,
         )
-        return describe_result(judge_case(case, self.settings).to_dict(), None) | {
-            "profile": encode(today.profile)
-        }
+        return describe_verdict(judge_case(case, self.settings), None) | {"profile": encode(today.profile)}
 
     def learn(self, summaries: Sequence[tuple[Summary, Row]], ledger: Ledger) -> list[Row]:
         """The rows for batches that are taken on trust, apart from their gross faults."""

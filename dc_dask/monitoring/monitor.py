@@ -16,6 +16,7 @@ from dc_dask.measures.choices import Choices
 from dc_dask.monitoring import incidents
 from dc_dask.monitoring.arrivals import Arrivals, SeparateTables, SplitTable
 from dc_dask.monitoring.database import Database, Location
+from dc_dask.monitoring.explaining import explanations
 from dc_dask.monitoring.fixed import FixedStandard
 from dc_dask.monitoring.history import History, Row
 from dc_dask.monitoring.ids import LONGEST_NAME_BYTES, BatchId, storable
@@ -23,7 +24,7 @@ from dc_dask.monitoring.learning import LearningStandard
 from dc_dask.monitoring.overdue import overdue_batches
 from dc_dask.monitoring.partitions import stamp_partitions
 from dc_dask.monitoring.recording import Recorder
-from dc_dask.monitoring.records import ERROR, LEFT_OUT, to_frame
+from dc_dask.monitoring.records import ERROR, LEFT_OUT, OPEN, result_of, to_frame
 from dc_dask.monitoring.reporting import write_report
 from dc_dask.scanning.periods import period_code
 from dc_dask.signals.settings import DEFAULT_TOLERANCE, Tolerance, read_settings
@@ -125,7 +126,8 @@ class Monitor:
             row, error = Recorder(ledger, judge, self._settings).check(key, found[key], record=record)
         if error:
             raise error
-        result = DriftResult.from_dict(row["result"])
+        self._explain({key: row}, tables)
+        result = result_of(row["result"], judge.layout)
         if row.get("accepted_at"):
             reason = f"Accepted, though it failed. {result.reason}"
             return replace(
@@ -177,7 +179,7 @@ class Monitor:
             stored = ledger.load(row)["result"]
         if stored is None:
             raise ValueError(f"Batch {key.shown!r} was not checked. {row['reason']}")
-        return DriftResult.from_dict(stored)
+        return result_of(stored, self._standard.latest_layout(self._history))
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the history as one offline HTML page, to a path or any fsspec URL."""
@@ -198,6 +200,7 @@ class Monitor:
         rows = dict(untouched)
         for found in rounds:
             waiting = deque(self._by_id(found).items() if found or not rows else ())
+            ids = list(found)
             found.clear()  # each summary is freed once it is recorded
             while waiting:
                 with self._history.recording(self._standard.period) as ledger:
@@ -206,7 +209,19 @@ class Monitor:
                     while waiting and time.monotonic() < deadline:
                         key, arrival = waiting.popleft()
                         rows[key] = recorder.backfill(key, arrival, stamps.get(key), accepting=accepting)
+            self._explain({given: rows[self._id(given)] for given in ids}, arrivals)
         return (rows[key] for key in stamps or rows)
+
+    def _explain(self, rows: Mapping[Any, Row], arrivals: Arrivals) -> None:
+        """Amends the rows, here and in the history. The read is done outside its lock."""
+        verdicts = {key: judged for key, row in rows.items() if (judged := row.pop(OPEN, None))}
+        for explained in explanations(verdicts, arrivals):
+            for key, changes in explained.items():
+                rows[key].update(changes)
+            if recorded := [key for key in explained if "new" in rows[key]]:
+                with self._history.recording(self._standard.period) as ledger:
+                    for key in recorded:
+                        ledger.amend(rows[key], **explained[key])
 
     def _arrivals(
         self,

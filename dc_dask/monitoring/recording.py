@@ -10,7 +10,7 @@ from dc_dask.monitoring.fixed import FixedStandard
 from dc_dask.monitoring.history import Ledger, Row
 from dc_dask.monitoring.ids import BatchId
 from dc_dask.monitoring.learning import Learner
-from dc_dask.monitoring.records import ERROR, FAILED, LEARNED, LEFT_OUT, describe_error
+from dc_dask.monitoring.records import ERROR, FAILED, LEARNED, LEFT_OUT, OPEN, describe_error
 from dc_dask.stats.errors import InsufficientDataError
 from dc_dask.summaries.summary import Summary
 
@@ -46,7 +46,7 @@ class Recorder:
         if row["status"] in _UNJUDGED:  # it stays among the past batches, but the caller wants a verdict
             assert isinstance(arrival, Summary)
             return self.judge.judge(arrival, row, self.ledger) | {"accepted_at": row["accepted_at"]}, None
-        return row if "result" in row or error else self.ledger.load(row), error
+        return row if "result" in row or error else row | self.ledger.load(row), error
 
     def backfill(self, batch: BatchId, arrival: Arrival, stamp: str | None, *, accepting: bool) -> Row:
         row, _ = self._take(batch, arrival, stamp, record=True)
@@ -102,7 +102,10 @@ class Recorder:
         cause = ("status", "fingerprint", "settings" if marks["fingerprint"] else "reason")
         if error and current and all(current[field] == row[field] for field in cause):
             return current, error
-        return (self.ledger.append(row, superseding=current) | {"new": True} if record else row), error
+        if not record:
+            return row, error
+        unexplained = {OPEN: row.pop(OPEN, None), "new": True}
+        return self.ledger.append(row, superseding=current) | unexplained, error
 
     def _judged(self, arrival: Arrival, placed: Row) -> tuple[Row, Exception | None]:
         if isinstance(arrival, Exception):

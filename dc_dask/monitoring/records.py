@@ -2,18 +2,26 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
+from dc_dask.checks.judging import Judged
+from dc_dask.checks.results import DriftResult
+from dc_dask.measures.layout import Layout
 from dc_dask.report.text import visible
 from dc_dask.signals.findings import Cause
 from dc_dask.sources.urls import redact
+from dc_dask.summaries.criteria import Suspects
+from dc_dask.summaries.encoding import decode, encode
 
 PASSED, FAILED, ERROR = "passed", "failed", "error"
 LEARNED, LEFT_OUT = "learned", "left out"
 ACCEPTED = "accepted"
 MOST_CHARTS = 4
+OPEN = "open"
+_SUSPECTS = "suspects"
 
 _COPIED = (
     "rows",
@@ -44,21 +52,39 @@ _FRAME_TYPES = {
 }
 
 
-def describe_result(result: Mapping[str, Any], step: int | None) -> dict[str, Any]:
-    """A row for a result's `to_dict()`. An empty batch or a missing column fails untested, at no step."""
-    tested = result["pvalue"] is not None
-    return {name: result[name] for name in _COPIED} | {
+def describe_verdict(judged: Judged, step: int | None) -> dict[str, Any]:
+    """A row, and under `OPEN` the verdict itself if the batch's rows could explain it further.
+
+    An empty batch or a missing column fails untested, at no step.
+    """
+    row = describe_result(judged.result)
+    result, tested = row["result"], judged.result.pvalue is not None
+    return row | {
+        OPEN: judged if judged.inquiry.search else None,
         "status": PASSED if result["passed"] else FAILED,
-        "reason": visible(result["reason"]),
         "step": step if tested else None,
         "level": result["alpha"] if tested else None,
         "faults": [
-            {"kind": each["kind"], "columns": each["columns"], "sentence": visible(each["sentence"])}
-            for each in result["findings"]
+            {"kind": each.kind, "columns": list(each.columns), "sentence": visible(each.sentence)}
+            for each in judged.faults
         ],
         "overview": _overview(result),
-        "result": result,
     }
+
+
+def describe_result(result: DriftResult) -> dict[str, Any]:
+    """The part of a row that changes when its findings are explained."""
+    stored = result.to_dict() | {_SUSPECTS: encode([each.suspects for each in result.findings]).decode()}
+    return {name: stored[name] for name in _COPIED} | {"reason": visible(result.reason), "result": stored}
+
+
+def result_of(stored: dict[str, Any], layout: Layout) -> DriftResult:
+    result = DriftResult.from_dict(stored)
+    findings = result.findings
+    if _SUSPECTS in stored:
+        suspects = decode(stored[_SUSPECTS].encode(), list[tuple[Suspects, ...]])
+        findings = [replace(each, suspects=own) for each, own in zip(findings, suspects, strict=True)]
+    return replace(result, findings=findings, layout=layout)
 
 
 def describe_error(error: Exception, rows: int | None) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
-from dc_dask.report.sentences import at_least, joined, summary_of, tolerated
+from dc_dask.report.sentences import at_least, joined, tolerated
 from dc_dask.report.text import percent, visible
 from dc_dask.signals.findings import Finding
 from dc_dask.signals.judge import Family, Verdict
@@ -47,17 +47,15 @@ class Learning:
     young: list[str]
 
 
-def failure(findings: Sequence[Finding], worst: Verdict | None, settings: Settings) -> str:
-    found = summary_of(findings)
+def extent_of(findings: Sequence[Finding], worst: Verdict | None, settings: Settings) -> str:
+    """What a failure's reason says after its findings."""
     if worst is None or worst.signal.type == "band":  # its sentence gives the band
-        return f"{found}."
+        return ""
     outcome = worst.outcome
     extent = f"{at_least(outcome.changed_share)} of rows changed".capitalize()
     limit = tolerated(outcome.tolerance, settings.rows)
     if outcome.allowance:
-        return (
-            f"{found}. {extent} ({limit}, and {percent(outcome.allowance)} more for how good batches vary)."
-        )
+        return f" {extent} ({limit}, and {percent(outcome.allowance)} more for how good batches vary)."
     columns = {finding.columns for finding in findings if finding.kind != "relationship"}
     varies = (
         len(columns) > 1
@@ -65,7 +63,7 @@ def failure(findings: Sequence[Finding], worst: Verdict | None, settings: Settin
         and findings[0].kind in ("values", "labels", "nulls")
     )
     advice = "; if good batches vary this much, fit the baseline with batch_by to learn their variation"
-    return f"{found}. {extent} ({limit}){advice if varies and worst.signal.family == Family.COUNTS else ''}."
+    return f" {extent} ({limit}){advice if varies and worst.signal.family == Family.COUNTS else ''}."
 
 
 def success(

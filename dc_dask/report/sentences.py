@@ -73,6 +73,10 @@ def joined(phrases: Sequence[str], most: int = 4) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
+def quoted(label: str | None) -> str:
+    return "" if label is None else f"'{shorten(label, _LONGEST_LABEL)}'"
+
+
 def at_least(share: float) -> str:
     """Rounded down, so that the claim stays true."""
     scale = 100 if share >= 0.1 else 1000 if share >= 0.01 else 10_000
@@ -141,5 +145,5 @@ def _value(change: Change) -> str:
     if change.value is None:
         return "one value"
     if isinstance(change.value, str):
-        return f"'{shorten(change.value, _LONGEST_LABEL)}'"
+        return quoted(change.value)
     return number(change.value)

@@ -29,11 +29,12 @@ class Batch(Generic[S]):
 
 @dataclass(frozen=True)
 class Held:
-    """Bounds memory: of the batches from `since` on, only the `most` first or `latest` are summarised."""
+    """Bounds memory: only the `most` first or `latest` batches `among` or `since` these are summarised."""
 
     most: int
     since: str | None = None
     latest: bool = False
+    among: frozenset[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,8 @@ class Batching:
                 f"Column {self.column!r} splits the table into more than {MAX_BATCHES:,} batches, which is "
                 "the limit. Choose a coarser column or a longer period, or check it in parts."
             )
+        if held.among is not None:
+            labels = [label for label in labels if label in held.among]
         if held.since is not None:
             labels = [label for label in labels if label_order(label) >= label_order(held.since)]
         return set(sorted(labels, key=label_order, reverse=held.latest)[: held.most])

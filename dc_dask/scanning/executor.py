@@ -15,7 +15,7 @@ from dc_dask.scanning.relay import Relay
 from dc_dask.scanning.scans import Job, Scan
 from dc_dask.sources.frames import cut
 from dc_dask.sources.opening import open_source
-from dc_dask.sources.source import ChangedWhileReadError, Source
+from dc_dask.sources.source import IN_FILE, ChangedWhileReadError, Source
 
 K = TypeVar("K")
 R = TypeVar("R")
@@ -45,10 +45,9 @@ def run_jobs(table: Any, jobs: Sequence[Job[Any]], *, progress: bool = False) ->
     while running:
         scans = {}
         for index, steps in running.items():
-            if isinstance(outcomes[index], Exception):
-                continue
             try:
-                scans[index] = steps.send(outcomes[index])
+                outcome = outcomes[index]
+                scans[index] = steps.throw(outcome) if isinstance(outcome, Exception) else steps.send(outcome)
             except StopIteration as finished:
                 outcomes[index] = finished.value
             except Exception as error:
@@ -152,7 +151,8 @@ def _plan(graph: Graph, source: Source, scans: Scans, progress: bool) -> TaskRef
 def _columns_to_read(source: Source, scans: Scans) -> list[Hashable]:
     wanted = {name for scan in scans for name in scan.columns}
     # One column is read even when none is wanted, since a frame without columns may lose its length.
-    return [name for name in dict.fromkeys(source.columns) if name in wanted] or list(source.columns)[:1]
+    columns = [name for name in dict.fromkeys(source.columns) if name in wanted] or list(source.columns)[:1]
+    return [*columns, IN_FILE] if IN_FILE in wanted and source.has_files else columns
 
 
 def _count_ahead(source: Source, scans: Scans, part_count: int, progress: bool) -> Sequence[list[int]]:

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dc_dask.scanning.scans import Scan
-from dc_dask.sources.source import BAD_LINE
+from dc_dask.sources.source import BAD_LINE, IN_FILE
 from dc_dask.stats.tallies import scramble
 
 
@@ -27,15 +27,25 @@ class Sample:
         return _joined(self.pieces).take(np.argsort(self.keys)[: self.size])
 
 
+def whole_scan(columns: Sequence[Hashable], size: int) -> Scan[Sample]:
+    """For a table that is known to have at most `size` rows. Numbering them may take a read of its own."""
+    return Scan(columns, partial(_take, list(columns), size), _merge)
+
+
 def sample_scan(columns: Sequence[Hashable], size: int, seed: int) -> Scan[Sample]:
     salt = np.random.default_rng(seed).integers(2**63, dtype=np.uint64)
     return Scan(columns, partial(_draw, list(columns), size, salt), _merge, numbered=True)
 
 
+def _take(columns: list[Hashable], size: int, block: pd.DataFrame) -> Sample:
+    return _draw(columns, size, np.uint64(0), block.reset_index(drop=True))
+
+
 def _draw(columns: list[Hashable], size: int, salt: np.uint64, block: pd.DataFrame) -> Sample:
     keys = scramble(block.index.to_numpy().astype(np.uint64) + salt)
+    marks = [name for name in (BAD_LINE, IN_FILE) if name in block]
     return _smallest(
-        Sample([block[[*columns, BAD_LINE] if BAD_LINE in block else columns]], keys, size, len(block))
+        Sample([block[[*(name for name in columns if name != IN_FILE), *marks]]], keys, size, len(block))
     )
 
 

@@ -35,7 +35,10 @@ class Scan(Generic[S]):
 
 Steps = Generator[Scan[Any], Any, R]
 Job = Callable[[Sequence[Hashable]], Steps[R]]
-"""Given the table's column names, yields scans, is sent their merged summaries, and returns a result."""
+"""Given the table's column names, yields scans, is sent their merged summaries, and returns a result.
+
+The error that stops a scan is raised in the job.
+"""
 
 
 def as_job(scan: Scan[S]) -> Job[S]:
@@ -55,11 +58,14 @@ def where(job: Job[R], select: Select, columns: Iterable[Hashable]) -> Job[R]:
         steps, summary = job(names), None
         while True:
             try:
-                scan = steps.send(summary)
+                scan = steps.throw(summary) if isinstance(summary, Exception) else steps.send(summary)
             except StopIteration as finished:
                 return finished.value
             both = select if scan.select is None else partial(_in_turn, select, scan.select)
-            summary = yield replace(scan, columns=[*scan.columns, *extra], select=both)
+            try:
+                summary = yield replace(scan, columns=[*scan.columns, *extra], select=both)
+            except Exception as error:
+                summary = error
 
     return narrowed
 

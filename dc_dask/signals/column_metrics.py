@@ -129,6 +129,7 @@ def placeholder_times(track: Track) -> Metrics:
             side=Side.RISE,
             hits=track.below(first) + track.above(last),
             trials=track.present,
+            is_telling=True,
             tells_broken=True,
         )
 

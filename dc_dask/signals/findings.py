@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 from dc_dask.measures.channels import ChannelKey
 from dc_dask.measures.fields import is_within
 from dc_dask.measures.layout import Layout, Pair
+from dc_dask.summaries.criteria import Suspects
 
 Kind = Literal[
     "schema",
@@ -78,8 +79,14 @@ class Finding:
     sentence: str = ""
     signal: str = ""
     """The name of the signal that found it."""
+    suspects: tuple[Suspects, ...] = field(default=(), compare=False, repr=False)
     change: Change | None = field(default=None, compare=False, repr=False)
     subject: ChannelKey | Pair | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether particular rows are behind it, which `suspect_rows` gives."""
+        return bool(self.suspects)
 
     @property
     def cause(self) -> Cause:

@@ -32,6 +32,8 @@ BAD_LINE = "\0bad line"
 Such a row is null in every other column. Its cell here is an object that sorts by its place in the files,
 and whose `str` names the file, the line and the cause. The cells of sound rows are None.
 """
+IN_FILE = "\0file"
+"""A column that a scan may ask for. A source that `has_files` then gives the name of each row's file."""
 
 
 class ChangedWhileReadError(Exception):
@@ -52,6 +54,15 @@ class Source:
     def parts(self, graph: Graph, columns: list[Hashable]) -> list[Part]:
         """The same rows as parts that any worker can read. None at all if only the calling thread can."""
         return []
+
+    def readers(self, columns: list[Hashable]) -> list[Callable[[], Iterable[pd.DataFrame]]]:
+        """The same rows as calls that each read a partition, for a lazy frame."""
+        return [partial(self.blocks, columns)]
+
+    @property
+    def has_files(self) -> bool:
+        """Whether its rows come from more than one file."""
+        return False
 
     @property
     def spreads(self) -> bool:
@@ -194,6 +205,10 @@ class _Filtered(Source):
     @property
     def spreads(self) -> bool:
         return self.whole.spreads
+
+    @property
+    def has_files(self) -> bool:
+        return self.whole.has_files
 
     @property
     def streams_parts(self) -> bool:

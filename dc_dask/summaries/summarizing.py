@@ -156,8 +156,7 @@ class Summarizer:
             states[keys.histogram(channel.key)] = Histogram.of(finite)
         if self.layout.for_window:
             values, counts = runs_of(finite)
-            is_fraction = np.abs(values - np.rint(values)) > _WHOLE_SLACK * np.abs(values)
-            tallies = [counts[chosen].sum() for chosen in (values == 0, values < 0, is_fraction)]
+            tallies = [counts[chosen].sum() for chosen in (values == 0, values < 0, has_decimals(values))]
             states[keys.cells(channel.key)] = Sum(
                 np.array([levels[NULL], levels[INVALID], *tallies], np.int64)
             )
@@ -168,6 +167,10 @@ class Summarizer:
 
                 states[keys.counts(channel.key)] = Counts.of(number_ids(values), counts, spell)
         return states
+
+
+def has_decimals(values: Floats) -> NDArray[np.bool_]:
+    return np.abs(values - np.rint(values)) > _WHOLE_SLACK * np.abs(values)
 
 
 def number_ids(values: Floats) -> Hashes:

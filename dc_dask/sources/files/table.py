@@ -42,7 +42,7 @@ from dc_dask.sources.files.schemas import TEXT, conform, unite
 from dc_dask.sources.files.versions import version_of
 from dc_dask.sources.frames import PandasSource
 from dc_dask.sources.names import match_columns
-from dc_dask.sources.source import BAD_LINE, Part, Source, Stream
+from dc_dask.sources.source import BAD_LINE, IN_FILE, Part, Source, Stream
 from dc_dask.sources.stamps import Stamps, digest
 
 Item = TypeVar("Item")
@@ -70,10 +70,9 @@ class _Part:
         with naming(self.piece.file.name):
             for block in self.piece.read(stored):
                 table = block.table.rename_columns(wanted) if wanted else block.table.select([])
-                for name in self.constants.keys() & set(schema.names):
-                    table = table.append_column(
-                        name, pa.repeat(pa.scalar(self.constants[name], TEXT), len(table))
-                    )
+                constants = self.constants | {IN_FILE: self.piece.file.name}
+                for name in constants.keys() & set(schema.names):
+                    table = table.append_column(name, pa.repeat(pa.scalar(constants[name], TEXT), len(table)))
                 yield Block(conform(table, schema), block.bad_lines)
 
     def extent(self, column: pa.Field) -> Extent | None:
@@ -103,7 +102,7 @@ class _Group:
 
     def frames(self, columns: Sequence[Hashable]) -> Iterator[pd.DataFrame]:
         """One frame, unless the group is a sequential piece."""
-        schema = pa.schema([self.schema.field(name) for name in columns])
+        schema = pa.schema([(name, TEXT) if name == IN_FILE else self.schema.field(name) for name in columns])
         blocks: Iterable[Block] = (block for part in self.parts for block in part.read(schema))
         if not any(part.piece.sequential for part in self.parts):
             blocks = [joined(list(blocks) or [Block(schema.empty_table())])]
@@ -175,6 +174,13 @@ class FileSource(Source):
         if self._sequential:  # its blocks must be used up one by one, within a single task
             return [Task(None, self.blocks, columns)]
         return [graph.task("read-files", _read_frames, group, columns) for group in self._groups]
+
+    def readers(self, columns: list[Hashable]) -> list[Callable[[], Iterable[pd.DataFrame]]]:
+        return [partial(group.frames, columns) for group in self._groups] or super().readers(columns)
+
+    @property
+    def has_files(self) -> bool:
+        return len({part.piece.file.name for part in self._parts}) > 1
 
     def narrowed(self, condition: Condition) -> Self:
         wanted = may_meet(condition, self._extents(self._parts, condition.column))
