@@ -53,6 +53,7 @@ class Baseline:
         types: Mapping[str, str] | None = None,
         key: Names = None,
         private: Names | bool = None,
+        segment_by: Names = None,
         batch_by: Hashable | None = None,
         period: str = "D",
         groups: Hashable | None = None,
@@ -64,12 +65,13 @@ class Baseline:
 
         `columns` and `ignore` choose what is watched, and `types` overrides a column's inferred kind. `key`
         identifies a row, for duplicates. No cell or label of a `private` column is stored or shown.
+        Each segment of the rows that share their values of `segment_by` is also judged by itself.
         `batch_by` names the column that tells past batches apart (a time is cut by `period`), from which
         the baseline learns how much good batches vary. Without it, `groups` may name a column that tells
         clusters of rows apart: one row of each is then checked.
         """
         choices, code, seed = (
-            Choices(columns, ignore, types, key, private),
+            Choices(columns, ignore, types, key, private, segment_by),
             period_code(period),
             read_seed(seed),
         )
@@ -191,7 +193,7 @@ def _fit_reference(
     # Repeats can't be counted row by row, so the whole reference is their one past batch.
     window = (
         Window([PastBatch("reference", None, 0, Profile.of(whole, layout))], None)
-        if layout.identities
+        if layout.identities or layout.segmenting
         else None
     )
     return Contents(layout, whole.rows, reference.compact(), window)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import msgspec
 import numpy as np
+import pandas as pd
 
 from dc_dask.measures import pairing
 from dc_dask.measures.channels import ChannelKey
@@ -14,6 +15,7 @@ from dc_dask.measures.fitting import Drawn, fit_measures, unfolded
 from dc_dask.measures.layout import AnyMeasure, Layout
 from dc_dask.measures.linking import choose_links
 from dc_dask.measures.measure import PresenceMeasure
+from dc_dask.measures.segmenting import Segmenting
 from dc_dask.scanning.sampling import Sample, sample_scan
 from dc_dask.scanning.scans import Scan, Steps
 from dc_dask.signals.reference import Reference, TableChangedError
@@ -81,6 +83,7 @@ def _row_steps(watched: Watched, seed: int, lay_out: LayOut, unit: str) -> Steps
     drawn = unfolded(drawn, watched)
     layout = lay_out(fit_measures(drawn, watched, seed), drawn)
     layout = msgspec.structs.replace(layout, fields=drawn.fields, key=watched.key, ignored=watched.ignored)
+    layout = with_segments(layout, Segmenting.empty(watched.segment_by), drawn)
     summarizer = Summarizer(layout, watched.names)
     aside = summarizer.summarize(rows.iloc[: drawn.aside_rows])
     if len(rows) < sample.table_rows:
@@ -124,6 +127,16 @@ def drift_steps(watched: Watched, groups: Hashable | None, seed: int) -> Steps[F
         return None
     layout, reference, whole = fitted
     return layout, msgspec.structs.replace(reference, groups=name), whole
+
+
+def with_segments(layout: Layout, known: Segmenting, drawn: Drawn) -> Layout:
+    """With the `known` segments, and those others that have enough of the rows drawn."""
+    if not known.columns:
+        return layout
+    block = pd.DataFrame({name: drawn.columns[name] for name in map(layout.column_of, known.columns)})
+    cells = [layout.cells_of(name, block, {own: own for own in block}) for name in known.columns]
+    private = any(layout.by_name[name].private for name in known.columns)
+    return msgspec.structs.replace(layout, segmenting=known.extended(cells, private))
 
 
 def window_layout(drawn: Drawn, watched: Watched, seed: int, earlier: Layout | None = None) -> Layout:

@@ -1,17 +1,18 @@
 """Turns past batches into a window, and finds those among them that were broken."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 
 from dc_dask.baseline.contents import Contents, Past, Unusual
-from dc_dask.baseline.fitting import MOST_ASIDE, fitting_scan, require_rows, window_layout
+from dc_dask.baseline.fitting import MOST_ASIDE, fitting_scan, require_rows, window_layout, with_segments
 from dc_dask.measures.choices import Watched
 from dc_dask.measures.fitting import Drawn
 from dc_dask.measures.layout import Layout
+from dc_dask.measures.segmenting import Segmenting
 from dc_dask.report.sentences import worded
 from dc_dask.scanning.batches import NO_BATCH, Batching, Held, label_order
 from dc_dask.scanning.executor import run_job
@@ -78,6 +79,7 @@ def fit_window(source: Source, watched: Watched, batching: Batching, seed: int, 
     survey = Survey.of(source, watched.names, batching, seed, progress)
     require_rows(survey.drawn.table_rows)
     layout = window_layout(survey.drawn, watched, seed)
+    layout = with_segments(layout, Segmenting.empty(watched.segment_by), survey.drawn)
     kept = kept_batches(layout)
     scan = survey.batching.split(
         Summarizer(layout, watched.names).scan(), Held(kept + 1, survey.since(kept), latest=True)
@@ -101,10 +103,18 @@ def fit_window(source: Source, watched: Watched, batching: Batching, seed: int, 
 
 def past_batches(summaries: Mapping[str, Summary], layout: Layout, is_dated: bool) -> list[PastBatch]:
     times = {label: time_in(label) if is_dated else None for label in summaries}
+    profiles = profiles_of(summaries.values(), layout)
     return [
-        PastBatch(label, times[label], times[label] or float(place), Profile.of(summary, layout))
-        for place, (label, summary) in enumerate(summaries.items())
+        PastBatch(label, times[label], times[label] or float(place), profile)
+        for place, (label, profile) in enumerate(zip(summaries, profiles, strict=True))
     ]
+
+
+def profiles_of(summaries: Iterable[Summary], layout: Layout) -> list[Profile]:
+    profiles: list[Profile] = []
+    for summary in summaries:
+        profiles.append(Profile.of(summary, layout, profiles))
+    return profiles
 
 
 def without_broken(layout: Layout, window: Window) -> tuple[Window, list[Unusual]]:

@@ -78,8 +78,8 @@ def with_moved_mix(clues: list[Clue], past: Past) -> list[Clue]:
     value, share = max(contrast.values.items(), key=lambda item: abs(item[1].after - item[1].before))
     label = quoted(contrast.texts.get(value)) or "one value"
     sentence = (
-        f"{visible(key.column)}: the mix moved, and the share of {label} went from {percent(share.before)} to "
-        f"{percent(share.after)}"
+        f"{visible(key.column)}: the mix moved, and the share of {label} went from "
+        f"{percent(share.before)} to {percent(share.after)}"
     )
     finding = Finding("labels", (key.column,), sentence=sentence, signal=(own or following)[0].finding.signal)
     how = f"changed only with the mix, and not within any {visible(key.column)}"

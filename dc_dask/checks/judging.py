@@ -7,6 +7,7 @@ from typing import Any
 
 from dc_dask.causes.contrasts import Past, PastReference, PastWindow
 from dc_dask.causes.inquiry import Inquiry
+from dc_dask.causes.segments import segment_findings
 from dc_dask.checks.columns import column_rows
 from dc_dask.checks.results import DriftResult, signal_rows
 from dc_dask.measures.channels import ChannelKey
@@ -15,6 +16,7 @@ from dc_dask.report import pictures, reasons, sentences
 from dc_dask.scanning.sampling import Sample
 from dc_dask.signals.against_reference import reference_signals
 from dc_dask.signals.against_window import window_signals
+from dc_dask.signals.by_segment import SegmentSignal, segment_signals, struck_segments
 from dc_dask.signals.findings import Finding
 from dc_dask.signals.judge import Verdict, findings_of, judge, rows_needed
 from dc_dask.signals.kernels import Sizes
@@ -98,12 +100,16 @@ def judge_case(case: Case, settings: Settings) -> Judged:
     signals = reference_signals(case.comparison) if case.comparison else []
     if case.timeline and case.readings:
         signals += window_signals(case.timeline, case.readings)
+        signals += segment_signals(case.timeline, case.readings.calendar)
     verdicts = judge(signals, settings)
-    judged = findings_of(verdicts)
+    judged = findings_of([each for each in verdicts if not isinstance(each.signal, SegmentSignal)])
     plain = unreadable(case.summary, case.missing, settings) if case.summary.rows or not case.timeline else []
     if any(finding.signal == "lines" for finding in plain):  # those lines are nulls in every column
         judged = [each for each in judged if each[0].kind != "nulls"]
-    findings = [*plain, *(sentences.worded(finding, case.layout) for finding, _ in judged)]
+    judged = [(sentences.worded(finding, case.layout), verdict) for finding, verdict in judged]
+    for struck, verdict in struck_segments(verdicts, [*plain, *(finding for finding, _ in judged)]):
+        judged += [(finding, verdict) for finding in segment_findings(struck, case.layout)]
+    findings = [*plain, *(finding for finding, _ in judged)]
     columns = column_rows(case.layout, case.comparison, case.readings, verdicts, findings)
     reach = _reach(verdicts)
     reason = ""

@@ -18,6 +18,7 @@ class Choices:
     types: Mapping[str, str] | None = None
     key: Names = None
     private: Names | bool = None
+    segment_by: Names = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.types, Mapping | None):
@@ -34,7 +35,13 @@ class Choices:
     def named(self) -> list[Hashable]:
         """The columns that a table must have."""
         private = [] if isinstance(self.private, bool) else listed(self.private)
-        return [*listed(self.columns), *listed(self.key), *(self.types or {}), *private]
+        return [
+            *listed(self.columns),
+            *listed(self.key),
+            *listed(self.segment_by),
+            *(self.types or {}),
+            *private,
+        ]
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,7 @@ class Watched:
     ignored: list[str] = field(default_factory=list)
     paths: list[str] = field(default_factory=list)
     ignored_paths: list[str] = field(default_factory=list)
+    segment_by: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, choices: Choices, available: Sequence[Hashable]) -> Self:
@@ -71,10 +79,12 @@ class Watched:
         key = named(listed(choices.key), "key")
         chosen = everything if choices.columns is None else named(listed(choices.columns), "columns")
         ignored = set(named(listed(choices.ignore), "ignore"))
-        if clash := ignored.intersection(key):
-            raise ValueError(f"`key` and `ignore` both name {min(clash)!r}.")
+        segment_by = named(listed(choices.segment_by), "segment_by")
+        for argument, needed in (("key", key), ("segment_by", segment_by)):
+            if clash := ignored.intersection(needed):
+                raise ValueError(f"`{argument}` and `ignore` both name {min(clash)!r}.")
         names = match_columns(
-            dict.fromkeys(name for name in [*chosen, *key] if name not in ignored), available
+            dict.fromkeys(name for name in [*chosen, *key, *segment_by] if name not in ignored), available
         )
         if not names:
             raise ValueError("The table has no column to watch.")
@@ -86,7 +96,14 @@ class Watched:
         kinds = {own_name(name, "types"): kind for name, kind in (choices.types or {}).items()}
         unwatched = [name for name in everything if name not in names]
         return cls(
-            names, kinds, key, set(private), unwatched, paths, [each for each in paths if each in ignored]
+            names,
+            kinds,
+            key,
+            set(private),
+            unwatched,
+            paths,
+            [each for each in paths if each in ignored],
+            segment_by,
         )
 
     def kind_of(self, name: str) -> str | None:

@@ -1,15 +1,16 @@
 """A layout says all that is measured in a table: its columns, pairs of their channels, and whole rows."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from dc_dask.cells.nested import Field
+from dc_dask.cells.nested import Field, Nest
 from dc_dask.measures.channels import ChannelKey, LabelChannel, NumberChannel
 from dc_dask.measures.former import FormerIdentifierMeasure, FormerLabelMeasure
 from dc_dask.measures.identifiers import IdentifierMeasure
@@ -18,6 +19,7 @@ from dc_dask.measures.lags import Lag
 from dc_dask.measures.measure import PresenceMeasure
 from dc_dask.measures.numbers import NumberMeasure
 from dc_dask.measures.row_kernel import RowKernel
+from dc_dask.measures.segmenting import Segmenting
 from dc_dask.measures.times import TimeMeasure
 from dc_dask.measures.vectors import VectorMeasure
 
@@ -71,6 +73,7 @@ class Layout(Struct, frozen=True, dict=True):
     ignored: list[str] = []
     for_window: bool = False
     edition: int = 1
+    segmenting: Segmenting | None = None
 
     def __post_init__(self) -> None:
         linked = [key for link in self.links for key in link.pair]
@@ -93,6 +96,11 @@ class Layout(Struct, frozen=True, dict=True):
 
     def column_of(self, name: str) -> str:
         return self.fields[name].column if name in self.fields else name
+
+    def cells_of(self, name: str, block: pd.DataFrame, names: Mapping[str, Hashable]) -> pd.Series:
+        """A column or a field of a block. `names` has the block's own name for each column."""
+        whole = block[names[self.column_of(name)]]
+        return Nest(whole).read(self.fields[name]) if name in self.fields else whole
 
     def names_behind(self, key: ChannelKey) -> tuple[str, ...]:
         """The column or field that a channel reads; or both, for a lag."""
@@ -148,4 +156,7 @@ class Layout(Struct, frozen=True, dict=True):
             links=[link for link in self.links if whole(link.pair)],
             lags=[lag for lag in self.lags if set(lag.columns).isdisjoint(names)],
             key=self.key if set(self.key).isdisjoint(names) else [],
+            segmenting=self.segmenting
+            if self.segmenting and set(self.segmenting.columns).isdisjoint(names)
+            else None,
         )

@@ -1,12 +1,24 @@
 """Segments: the rows that share their values of some columns."""
 
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from dc_dask.cells.text import read_labels, to_arrow
+from dc_dask.measures.measure import Hashes, label_hashes
+from dc_dask.stats.tallies import scramble
 
 Value = str | int | float | bool | None
 
+POOL = 0
+MOST_SEGMENTS = 2000
+# A segment needs this many of the rows that are sampled for a fit. Its values may then be stored, too.
+FEWEST_ROWS = 10
 _LONGEST_VALUE = 80
 
 
@@ -18,3 +30,65 @@ def plain_value(cell: Any) -> Value:
     if isinstance(cell, float) and np.isfinite(cell):
         return int(cell) if cell.is_integer() else cell
     return cell if isinstance(cell, int) else str(cell)[:_LONGEST_VALUE]
+
+
+class Segmenting(Struct, frozen=True, dict=True):
+    """The segments that are judged by themselves. Each has a place from 1 on, which it keeps.
+
+    `values` has each one's cells, or None for a private one. All other rows form the `POOL`. A monitor
+    gives each choice of `columns` a new `number`.
+    """
+
+    columns: list[str]
+    ids: Hashes
+    values: list[list[Value] | None]
+    number: int
+
+    def __post_init__(self) -> None:
+        if self.ids.shape != (len(self.values),):
+            raise ValueError("the segments are inconsistent")
+
+    @classmethod
+    def empty(cls, columns: list[str], number: int = 1) -> "Segmenting":
+        return cls(columns, np.zeros(0, np.uint64), [], number)
+
+    @property
+    def count(self) -> int:
+        """With the pool."""
+        return len(self.ids) + 1
+
+    def places(self, ids: Hashes) -> NDArray[np.intp]:
+        return self._index.get_indexer(ids) + 1
+
+    def extended(self, cells: Sequence[pd.Series], private: bool) -> "Segmenting":
+        """With the segments that have enough of these rows, the largest first, as far as there is room."""
+        ids, firsts, counts = np.unique(segment_ids(cells), return_index=True, return_counts=True)
+        is_new = (counts >= FEWEST_ROWS) & (self.places(ids) == POOL)
+        # Values that occur once may be garbage, which the pool takes.
+        if (
+            not len(self.ids)
+            and len(ids) > MOST_SEGMENTS
+            and np.count_nonzero(counts > 1) > MOST_SEGMENTS / 2
+        ):
+            raise ValueError(
+                f"`segment_by` cuts the table into more than {MOST_SEGMENTS:,} segments, which is the limit. "
+                "Choose fewer or coarser columns."
+            )
+        new = np.flatnonzero(is_new)[np.argsort(-counts[is_new], kind="stable")][
+            : MOST_SEGMENTS - len(self.ids)
+        ]
+        values = [*self.values, *([plain_value(each.iloc[row]) for each in cells] for row in firsts[new])]
+        values = [None if private else each for each in values]
+        return Segmenting(self.columns, np.r_[self.ids, ids[new]], values, self.number)
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.ids)
+
+
+def segment_ids(cells: Sequence[pd.Series]) -> Hashes:
+    """Equal for rows whose cells are the same labels, however they are stored."""
+    ids = np.zeros(len(cells[0]), np.uint64)
+    for column in cells:
+        ids = scramble(ids + label_hashes(read_labels(to_arrow(column))))
+    return ids

@@ -68,6 +68,7 @@ def backtest(
     types: Mapping[str, str] | None = None,
     key: Names = None,
     private: Names | bool = None,
+    segment_by: Names = None,
     tolerance: Tolerance = DEFAULT_TOLERANCE,
     robustness: int | None = None,
     alpha: float = 0.05,
@@ -83,7 +84,7 @@ def backtest(
     learns = until is None if learn is None else learn
     if until is None and not learns:
         raise ValueError("A baseline needs `until`, the last batch to fit it on.")
-    choices = Choices(columns, ignore, types, key, private)
+    choices = Choices(columns, ignore, types, key, private, segment_by)
     later = open_source(table, wanted=[*choices.named, batch_by], encoding=encoding)
     split = SplitTable.of(later, batch_by, period_code(period), progress)
     splitting: dict[str, Any] = {"batch_by": batch_by, "period": period, "progress": progress}

@@ -8,7 +8,7 @@ from dc_dask.causes.inquiry import SAMPLED_ROWS, second_read
 from dc_dask.checks.judging import Judged
 from dc_dask.monitoring.arrivals import Arrivals
 from dc_dask.monitoring.history import Row
-from dc_dask.monitoring.records import describe_result
+from dc_dask.monitoring.records import describe_explanation
 
 # The samples of so many rows are held at once.
 _HELD_ROWS = 50 * SAMPLED_ROWS
@@ -18,7 +18,7 @@ def explanations(verdicts: Mapping[Any, Judged], arrivals: Arrivals) -> Iterator
     """For each read, what changes in the rows of its batches, by the ids that the arrivals know."""
     for ids in _reads(verdicts):
         samples = arrivals.sample(ids, partial(second_read, [verdicts[key].inquiry for key in ids]))
-        yield {key: describe_result(verdicts[key].explained(sample)) for key, sample in samples.items()}
+        yield {key: describe_explanation(verdicts[key].explained(sample)) for key, sample in samples.items()}
 
 
 def _reads(verdicts: Mapping[Any, Judged]) -> Iterator[list[Any]]:

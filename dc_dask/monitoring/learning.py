@@ -4,7 +4,9 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dc_dask.baseline.learning import held_batches, kept_batches, without_broken
+import msgspec
+
+from dc_dask.baseline.learning import held_batches, kept_batches, profiles_of, without_broken
 from dc_dask.checks.judging import Case, judge_case
 from dc_dask.measures.choices import Choices
 from dc_dask.measures.layout import Layout
@@ -32,6 +34,7 @@ from dc_dask.summaries.summary import Summary
 
 LEARNING = Period("learning", 0, [])
 _NOTHING = Layout([], for_window=True)
+_NO_PROFILE = Profile(0, 0, {})
 # An empty batch may pass once this many were accepted, and then only if its season's size allows.
 _FEWEST_EMPTY = 2
 _CACHED_PROFILES = 2 * HOURLY_WINDOW_BATCHES
@@ -102,10 +105,11 @@ class Learner:
     profiles: dict[tuple[int, str], Profile]
 
     def judge(self, summary: Summary, placed: Row, ledger: Ledger) -> Row:
-        today = PastBatch(
-            placed["batch_id"], placed["batch_time"], placed["position"], Profile.of(summary, self.layout)
-        )
-        timeline = Timeline(self.layout, self._window(ledger, today), today)
+        today = PastBatch(placed["batch_id"], placed["batch_time"], placed["position"], _NO_PROFILE)
+        window = self._window(ledger, today)
+        profile = Profile.of(summary, self.layout, [batch.profile for batch in window.batches])
+        today = msgspec.structs.replace(today, profile=profile)
+        timeline = Timeline(self.layout, window, today)
         past = timeline.window.batches
         here = [
             name for name in self.layout.by_name if self.layout.column_of(name) not in summary.heading.missing
@@ -127,11 +131,10 @@ class Learner:
 
     def learn(self, summaries: Sequence[tuple[Summary, Row]], ledger: Ledger) -> list[Row]:
         """The rows for batches that are taken on trust, apart from their gross faults."""
+        profiles = profiles_of((summary for summary, _ in summaries), self.layout)
         fresh = [
-            PastBatch(
-                placed["batch_id"], placed["batch_time"], placed["position"], Profile.of(summary, self.layout)
-            )
-            for summary, placed in summaries
+            PastBatch(placed["batch_id"], placed["batch_time"], placed["position"], profile)
+            for (_, placed), profile in zip(summaries, profiles, strict=True)
         ]
         if not fresh:
             return []

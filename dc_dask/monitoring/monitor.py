@@ -55,6 +55,7 @@ class Monitor:
         types: Mapping[str, str] | None = None,
         key: Names = None,
         private: Names | bool = None,
+        segment_by: Names = None,
         tolerance: Tolerance = DEFAULT_TOLERANCE,
         robustness: int | None = None,
         alpha: float = 0.05,
@@ -64,7 +65,7 @@ class Monitor:
         self.name = storable(name, "name", LONGEST_NAME_BYTES)
         self._period, self._encoding = period and period_code(period), encoding
         choices, settings = (
-            Choices(columns, ignore, types, key, private),
+            Choices(columns, ignore, types, key, private, segment_by),
             read_settings(tolerance, robustness, alpha, seed),
         )
         self._standard: FixedStandard | LearningStandard
@@ -272,7 +273,8 @@ def _baseline(baseline: Any, choices: Choices, seed: int | None, encoding: str |
         return Baseline.coerce(baseline, seed=seed, encoding=encoding)
     if Baseline.is_fitted(baseline):
         raise ValueError(
-            "`columns`, `ignore`, `types`, `key` and `private` are settled when a baseline is fitted. "
+            "`columns`, `ignore`, `types`, `key`, `private` and `segment_by` are settled when a baseline is "
+            "fitted. "
             "Give them to `Baseline.fit`, or leave the baseline out."
         )
     return Baseline.fit(baseline, seed=seed, encoding=encoding, **vars(choices))

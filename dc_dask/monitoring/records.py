@@ -53,29 +53,39 @@ _FRAME_TYPES = {
 
 
 def describe_verdict(judged: Judged, step: int | None) -> dict[str, Any]:
-    """A row, and under `OPEN` the verdict itself if the batch's rows could explain it further.
+    """A row, and under `OPEN` the verdict itself if the batch's rows could explain it further."""
+    faults = [
+        {"kind": each.kind, "columns": list(each.columns), "sentence": visible(each.sentence)}
+        for each in judged.faults
+    ]
+    row = describe_result(_stored(judged.result), step)
+    return row | {"faults": faults, OPEN: judged if judged.inquiry.search else None}
 
-    An empty batch or a missing column fails untested, at no step.
-    """
-    row = describe_result(judged.result)
-    result, tested = row["result"], judged.result.pvalue is not None
-    return row | {
-        OPEN: judged if judged.inquiry.search else None,
+
+def describe_result(result: Mapping[str, Any], step: int | None) -> dict[str, Any]:
+    """A row for a result's `to_dict()`. An empty batch or a missing column fails untested, at no step."""
+    tested = result["pvalue"] is not None
+    return {name: result[name] for name in _COPIED} | {
         "status": PASSED if result["passed"] else FAILED,
+        "reason": visible(result["reason"]),
         "step": step if tested else None,
         "level": result["alpha"] if tested else None,
-        "faults": [
-            {"kind": each.kind, "columns": list(each.columns), "sentence": visible(each.sentence)}
-            for each in judged.faults
-        ],
         "overview": _overview(result),
+        "result": result,
     }
 
 
-def describe_result(result: DriftResult) -> dict[str, Any]:
+def describe_explanation(result: DriftResult) -> dict[str, Any]:
     """The part of a row that changes when its findings are explained."""
-    stored = result.to_dict() | {_SUSPECTS: encode([each.suspects for each in result.findings]).decode()}
-    return {name: stored[name] for name in _COPIED} | {"reason": visible(result.reason), "result": stored}
+    return {
+        "reason": visible(result.reason),
+        "drifted_columns": result.drifted_columns,
+        "result": _stored(result),
+    }
+
+
+def _stored(result: DriftResult) -> dict[str, Any]:
+    return result.to_dict() | {_SUSPECTS: encode([each.suspects for each in result.findings]).decode()}
 
 
 def result_of(stored: dict[str, Any], layout: Layout) -> DriftResult:

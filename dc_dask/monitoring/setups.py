@@ -1,18 +1,28 @@
 """What a learning monitor measures: fitted on its first batches, and kept up as columns come and change."""
 
+from collections.abc import Callable
+
 import msgspec
 
-from dc_dask.baseline.fitting import FEWEST_ROWS, window_layout
+from dc_dask.baseline.fitting import FEWEST_ROWS, window_layout, with_segments
+from dc_dask.measures import segmenting
 from dc_dask.measures.choices import Choices, Watched
 from dc_dask.measures.fields import is_within
+from dc_dask.measures.fitting import Drawn
 from dc_dask.measures.kinds import NESTED
 from dc_dask.measures.layout import AnyMeasure, Layout
+from dc_dask.measures.segmenting import MOST_SEGMENTS, Segmenting
 from dc_dask.monitoring.arrivals import Arrivals
 from dc_dask.signals.window import PastBatch
 from dc_dask.sources.names import Names, listed, match_columns
 from dc_dask.summaries import keys
 from dc_dask.summaries.states import Sum
 from dc_dask.summaries.summarizing import Cell
+
+Draw = Callable[[list[str]], Drawn]
+
+# A sample of a large batch is sure to have enough rows of a segment with this share.
+_SMALLEST_SAMPLED_SHARE = 0.001
 
 
 class Setup(msgspec.Struct, frozen=True):
@@ -25,6 +35,8 @@ class Setup(msgspec.Struct, frozen=True):
     types: dict[str, str] = {}
     key: list[str] = []
     private: list[str] | bool = False
+    segment_by: list[str] = []
+    segmentings: int = 0
 
     def choosing(self, given: Choices, period: str | None) -> "Setup":
         def names(value: Names) -> list[str]:
@@ -39,6 +51,7 @@ class Setup(msgspec.Struct, frozen=True):
             if given.types is None
             else {str(name): kind for name, kind in given.types.items()},
             key=self.key if given.key is None else names(given.key),
+            segment_by=self.segment_by if given.segment_by is None else names(given.segment_by),
             private=self.private
             if given.private is None
             else given.private
@@ -48,6 +61,38 @@ class Setup(msgspec.Struct, frozen=True):
 
     def fitted(self, arrivals: Arrivals, latest: PastBatch | None, seed: int) -> "Setup":
         """With a layout that covers the arrivals' columns. `latest` is the last batch that was good."""
+        draws: list[Drawn] = []
+
+        def draw(names: list[str]) -> Drawn:
+            if not (draws and draws[-1].columns.keys() >= set(names)):
+                draws.append(arrivals.draw(names, seed))
+            return draws[-1]
+
+        layout = self._measuring(arrivals, draw, latest, seed).layout
+        return self if layout is None else self._segmented(layout, arrivals, draw, latest)
+
+    def _segmented(self, layout: Layout, arrivals: Arrivals, draw: Draw, latest: PastBatch | None) -> "Setup":
+        """A segment gets a place of its own once a good batch has had enough of it."""
+        columns = (
+            Watched.of(self.choices, [*layout.columns, *layout.ignored]).segment_by if self.segment_by else []
+        )
+        known = self.layout.segmenting if self.layout else None
+        if known is None or known.columns != columns:
+            known, is_due = Segmenting.empty(columns, self.segmentings + 1), True
+        else:
+            is_private = any(layout.by_name[name].private for name in columns)
+            is_due = _has_new_segment(known, latest) or (is_private and any(known.values))
+        layout = msgspec.structs.replace(
+            layout, segmenting=known if known.number <= self.segmentings else None
+        )
+        names = list(dict.fromkeys(map(layout.column_of, columns)))
+        if columns and is_due and len(match_columns(names, arrivals.columns)) == len(names):
+            drawn = draw(names)
+            layout = with_segments(layout, known, drawn) if drawn.table_rows else layout
+        number = layout.segmenting.number if layout.segmenting else self.segmentings
+        return msgspec.structs.replace(self, layout=layout, segmentings=number)
+
+    def _measuring(self, arrivals: Arrivals, draw: Draw, latest: PastBatch | None, seed: int) -> "Setup":
         earlier = self.layout
         if earlier is None and not arrivals.columns:
             return self
@@ -70,14 +115,21 @@ class Setup(msgspec.Struct, frozen=True):
             earlier = msgspec.structs.replace(earlier, key=watched.key, ignored=watched.ignored)
             if not stale and present.isdisjoint(watched.names.keys() - earlier.by_name.keys()):
                 return msgspec.structs.replace(self, layout=earlier)
-        drawn = arrivals.draw([name for name in watched.names if name in present], seed)
+        drawn = draw([name for name in watched.names if name in present])
         if not drawn.table_rows:
             return self
         return msgspec.structs.replace(self, layout=window_layout(drawn, watched, seed, earlier))
 
     @property
     def choices(self) -> Choices:
-        return Choices(self.columns, self.ignore, self.types, self.key, self.private)
+        return Choices(self.columns, self.ignore, self.types, self.key, self.private, self.segment_by)
+
+
+def _has_new_segment(known: Segmenting, latest: PastBatch | None) -> bool:
+    pooled = latest.profile.states.get(keys.POOLED) if latest else None
+    if latest is None or not isinstance(pooled, Sum) or len(known.ids) >= MOST_SEGMENTS:
+        return False
+    return int(pooled.values[0]) >= max(segmenting.FEWEST_ROWS, _SMALLEST_SAMPLED_SHARE * latest.profile.rows)
 
 
 def _is_stale(measure: AnyMeasure, layout: Layout, watched: Watched, latest: PastBatch | None) -> bool:

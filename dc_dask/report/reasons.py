@@ -49,7 +49,7 @@ class Learning:
 
 def extent_of(findings: Sequence[Finding], worst: Verdict | None, settings: Settings) -> str:
     """What a failure's reason says after its findings."""
-    if worst is None or worst.signal.type == "band":  # its sentence gives the band
+    if worst is None or worst.signal.type in ("band", "segments"):  # its sentence gives the band
         return ""
     outcome = worst.outcome
     extent = f"{at_least(outcome.changed_share)} of rows changed".capitalize()

@@ -7,6 +7,8 @@ from dc_dask.report.text import shorten, visible
 
 HIDDEN = "(hidden)"
 """Stands for a value that is private, or too rare to be shown."""
+OTHERS = "(others)"
+"""Stands for the values of `segment_by` that are too rare to be judged one by one."""
 FILE = "(file)"
 """Stands in place of a column, for the file that rows came from."""
 
@@ -23,6 +25,8 @@ def where(segment: Mapping[str, Any]) -> str:
 def _is(value: Any) -> str:
     if isinstance(value, list):
         return f"is {value[0]}" if value[0] == value[1] else f"is from {value[0]} to {value[1]}"
+    if value == OTHERS:
+        return "has one of its rare values"
     if value == HIDDEN:
         return "has a value that is not shown"
     return f"is {'null' if value is None else shorten(value, _LONGEST_VALUE)}"

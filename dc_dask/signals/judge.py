@@ -24,6 +24,8 @@ class Family(Enum):
     ROW_KERNEL = auto()
     PATTERNS = auto()
     ALL_NUMBERS = auto()
+    SEGMENTS = auto()
+    SEGMENT_SIZES = auto()
 
 
 # The families that a check has divide alpha in these proportions, and each evenly among its signals.
@@ -38,6 +40,8 @@ _WEIGHTS = {
     Family.ROW_KERNEL: 1,
     Family.PATTERNS: 4,
     Family.ALL_NUMBERS: 8,
+    Family.SEGMENTS: 10,
+    Family.SEGMENT_SIZES: 30,
 }
 # A column's finding is that of the first signal declared which accounts for this much of its largest change.
 _TELLING_PART = 0.4

@@ -8,10 +8,10 @@ import pandas as pd
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from dc_dask.cells.nested import Nest
 from dc_dask.measures.channels import Cells, ChannelKey, Floats, LabelCells
 from dc_dask.measures.layout import Layout
 from dc_dask.measures.measure import Hashes
+from dc_dask.measures.segmenting import segment_ids
 from dc_dask.sources.source import BAD_LINE, IN_FILE
 from dc_dask.stats.tallies import NULL, scramble
 from dc_dask.summaries.summarizing import has_decimals, number_ids
@@ -33,8 +33,7 @@ class Rows:
         return len(self.block)
 
     def column(self, name: str) -> pd.Series:
-        whole = self.block[self._names[self.layout.column_of(name)]]
-        return Nest(whole).read(self.layout.fields[name]) if name in self.layout.fields else whole
+        return self.layout.cells_of(name, self.block, self._names)
 
     def cells(self, key: ChannelKey) -> Cells:
         if key not in self._cells:
@@ -146,6 +145,22 @@ class HasLevelFrom(OnChannel, frozen=True):
         return cells.labels.spread(cells.levels >= self.first, False)
 
 
+class IsInSegment(Criterion, frozen=True):
+    """In one of the segments with these `ids` or, `inverted`, in none."""
+
+    columns: list[str]
+    ids: list[int]
+    inverted: bool
+
+    @property
+    def channels(self) -> list[ChannelKey]:
+        return [ChannelKey(name, "") for name in self.columns]
+
+    def holds(self, rows: Rows) -> Mask:
+        ids = segment_ids([rows.column(name) for name in self.columns])
+        return np.isin(ids, np.array(self.ids, np.uint64), invert=self.inverted)
+
+
 class IsInFile(Criterion, frozen=True):
     name: str
 
@@ -171,6 +186,7 @@ AnyCriterion = (
     | IsAmong
     | IsNoneOf
     | HasLevelFrom
+    | IsInSegment
     | IsInFile
     | IsBadLine
 )

@@ -10,6 +10,8 @@ MOMENTS = "moments"
 KEPT_ROWS = "kept rows"
 BAD_LINES = "bad lines"
 CONTENTS = "contents"
+SEGMENT_ROWS = "segment rows"
+POOLED = "pooled"
 
 _BETWEEN_PARTS = "\x1f"
 
@@ -52,6 +54,14 @@ def table(pair: Pair) -> str:
 
 def signs(link: Link) -> str:
     return _key(link.test, *link.pair.first, *link.pair.second)
+
+
+def segment_bins(channel: ChannelKey) -> str:
+    return _key("segment bins", *channel)
+
+
+def segments(number: int, *channel: str) -> str:
+    return _key("segments", str(number), *channel)
 
 
 def _key(*parts: str) -> str:

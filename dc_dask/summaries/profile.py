@@ -1,6 +1,8 @@
 """A profile is the small remnant of a batch's summary that a window keeps. It holds no rows."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -10,7 +12,15 @@ from dc_dask.measures.layout import Layout
 from dc_dask.stats import signs
 from dc_dask.summaries import keys
 from dc_dask.summaries.rows import SAMPLED_ROWS
-from dc_dask.summaries.states import FEWEST_ROWS_TO_SHOW, Counts, Distinct, Histogram, Sum
+from dc_dask.summaries.segments import segment_profile
+from dc_dask.summaries.states import (
+    FEWEST_ROWS_TO_SHOW,
+    SMALLEST_SHARE_TO_SHOW,
+    Counts,
+    Distinct,
+    Histogram,
+    Sum,
+)
 from dc_dask.summaries.summary import Summary
 
 _TAIL = np.r_[np.arange(1, 13) / 2, 7, 8, 9] / 100
@@ -20,6 +30,7 @@ KEPT_LABELS = 256
 KEPT_NUMBERS = 96
 # Quantiles are rounded outwards to this part of their spread, so that a long number is not stored whole.
 _PRECISION, _PRIVATE_PRECISION = 1e-3, 1e-1
+_BATCHES_COUNTED = 3
 _SURE = 3  # standard errors
 
 
@@ -58,7 +69,8 @@ class Profile(Struct, frozen=True):
     states: dict[str, Sum | Counts | Quantiles | Distinct]
 
     @classmethod
-    def of(cls, summary: Summary, layout: Layout) -> "Profile":
+    def of(cls, summary: Summary, layout: Layout, earlier: Sequence["Profile"] = ()) -> "Profile":
+        """A value's rows in the last few `earlier` profiles count towards those that let it be shown."""
         found = summary.states
         states: dict[str, Sum | Counts | Quantiles | Distinct] = {}
         for identity in layout.identities:
@@ -66,6 +78,9 @@ class Profile(Struct, frozen=True):
                 states[keys.repeats(identity)] = Sum(_repeats(sample))
                 twins = np.count_nonzero(sample.counts > 1), len(sample.hashes), sample.coverage
                 states[keys.twins(identity)] = Sum(np.array(twins))
+        states |= segment_profile(found, layout)
+        if pooled := found.get(keys.POOLED):
+            states[keys.POOLED] = Sum(pooled.counts.max(initial=0, keepdims=True))
         if keys.sample(()) not in found:
             return cls(summary.rows, layout.edition, states)
         states |= {key: state.compact() for key, state in summary.sums().items()}
@@ -77,10 +92,24 @@ class Profile(Struct, frozen=True):
             if counts := found.get(keys.counts(key)):
                 is_label, private = isinstance(channel, LabelChannel), layout.by_name[key.column].private
                 kept = KEPT_LABELS if is_label else _kept_numbers(counts, private)
-                states[keys.counts(key)] = counts.shown(summary.rows, kept)
+                before = [each.states.get(keys.counts(key)) for each in earlier[-_BATCHES_COUNTED:]]
+                states[keys.counts(key)] = _shown(counts, summary.rows, kept, before)
             if (histogram := found.get(keys.histogram(key))) and len(histogram.counts):
                 states[keys.quantiles(key)] = Quantiles.of(histogram, layout.by_name[key.column].private)
         return cls(summary.rows, layout.edition, states)
+
+
+def _shown(counts: Counts, rows: int, kept: int, before: list[Any]) -> Counts:
+    """In small batches even a regular value, such as a region with eight towns, has few rows."""
+    if rows * SMALLEST_SHARE_TO_SHOW >= FEWEST_ROWS_TO_SHOW or not any(before):
+        return counts.shown(rows, kept)
+    counts = counts.trimmed(kept, SMALLEST_SHARE_TO_SHOW * rows)
+    values, totals = np.array(list(counts.texts), np.uint64), np.zeros(len(counts.texts))
+    for each in (counts, *filter(None, before)):
+        at = each.hashes.searchsorted(values)
+        totals += np.r_[each.counts, 0][at] * (np.append(each.hashes, np.uint64(0))[at] == values)
+    texts = {value: counts.texts[value] for value in values[totals >= FEWEST_ROWS_TO_SHOW].tolist()}
+    return Counts(counts.hashes, counts.counts, counts.total, texts)
 
 
 def _kept_numbers(counts: Counts, private: bool) -> int:

@@ -15,12 +15,14 @@ from dc_dask.cells.nested import Nest
 from dc_dask.measures.channels import Codes, Floats, LabelCells, NumberChannel
 from dc_dask.measures.layout import Layout
 from dc_dask.measures.measure import Hashes, Measure
+from dc_dask.measures.segmenting import segment_ids
 from dc_dask.scanning.scans import Scan
 from dc_dask.sources.names import match_columns
 from dc_dask.sources.source import BAD_LINE
 from dc_dask.stats.tallies import FIRST_VALUE, INVALID, LEVELS, NULL, column_sums, count_pairs, scramble
 from dc_dask.summaries import keys
 from dc_dask.summaries.rows import RowSampler
+from dc_dask.summaries.segments import SegmentCounter
 from dc_dask.summaries.states import (
     NAMED_BAD_LINES,
     BadLines,
@@ -79,6 +81,7 @@ class Summarizer:
         layout, states = self.layout, dict[str, Any]()
         groups = np.empty((len(layout.grouped), len(block)), np.uint8)
         rows, seconds = RowSampler(layout, len(block), whole=self.fingerprint), dict[str, Any]()
+        segments = SegmentCounter(layout, self._segment_ids(block)) if layout.segmenting else None
         for measure, column in self._columns(block):
             read = measure.read(column)
             for channel, cells in zip(measure.channels, read, strict=True):
@@ -88,6 +91,8 @@ class Summarizer:
                     states |= self._number_states(channel, cells, measure.private)
                 if channel.key in layout.grouped:
                     groups[layout.grouped[channel.key]] = channel.groups_of(cells)
+                if segments:
+                    segments.add(channel, cells)
             rows.add(measure, column, read)
             if measure.kind == "time":
                 seconds[measure.name] = read[0]
@@ -100,12 +105,18 @@ class Summarizer:
             states[keys.MOMENTS] = Sum(_moments(layout, groups))
         if self.keep_rows:
             states[keys.KEPT_ROWS] = KeptRows.of(groups)
-        states |= rows.states()
+        states |= rows.states() | (segments.states if segments else {})
         if BAD_LINE in block:
             markers = block[BAD_LINE].dropna().tolist()
             states[keys.BAD_LINES] = BadLines(len(markers), sorted(markers)[:NAMED_BAD_LINES])
         checksum = int(rows.whole.sum()) if self.fingerprint else None
         return Summary(len(block), states, checksum, self.heading)
+
+    def _segment_ids(self, block: pd.DataFrame) -> Hashes:
+        assert self.layout.segmenting
+        return segment_ids(
+            [self.layout.cells_of(name, block, self.names) for name in self.layout.segmenting.columns]
+        )
 
     def _columns(self, block: pd.DataFrame) -> Iterator[tuple[Measure, pd.Series]]:
         """Each measure with the column or the field that it reads."""
