@@ -1,4 +1,4 @@
-"""An ETL job that publishes a batch of orders only if it passes, and quarantines it otherwise.
+"""An ETL job that publishes the sound rows of each batch of orders, and quarantines the others.
 
 python quarantine.py [FOLDER]
 """
@@ -14,15 +14,18 @@ import dc_dask
 
 
 def extract(day, rows=5_000):
-    """Stands in for the source system, which sends prices in cents on 3 March."""
+    """Stands in for the source system, which sends French prices in cents on 3 March."""
     random = np.random.default_rng(pd.Timestamp(day).toordinal())
-    return pd.DataFrame(
+    orders = pd.DataFrame(
         {
-            "price": random.lognormal(3, 0.6, rows).round(2) * (100 if day == "2024-03-03" else 1),
+            "price": random.lognormal(3, 0.6, rows).round(2),
             "quantity": 1 + random.poisson(1.5, rows),
             "country": random.choice(["DE", "FR", "US"], rows, p=[0.3, 0.2, 0.5]),
         }
     )
+    if day == "2024-03-03":
+        orders.loc[orders["country"] == "FR", "price"] *= 100
+    return orders
 
 
 def load(batch, day, monitor, lake):
@@ -40,9 +43,15 @@ def load(batch, day, monitor, lake):
         held.unlink(missing_ok=True)
         explanation.unlink(missing_ok=True)
         print(f"{day} published")
-    else:
+        return
+    explanation.write_text(dc_dask.render_html(result.to_dict()), encoding="utf-8")
+    if all(finding.has_rows for finding in result.findings):
+        suspects = dc_dask.suspect_rows(batch, result)
+        suspects.to_parquet(held)
+        batch.drop(suspects.index).to_parquet(published)
+        print(f"{day} published without {len(suspects):,} quarantined rows: {result.reason}")
+    else:  # such as a short load, which no choice of rows would mend
         batch.to_parquet(held)
-        explanation.write_text(dc_dask.render_html(result.to_dict()), encoding="utf-8")
         print(f"{day} quarantined: {result.reason}")
 
 

@@ -25,11 +25,12 @@ class Candidate(NamedTuple):
 def candidates_of(past: Past) -> list[Candidate]:
     """In the order in which people would name them: labels before codes and times, and coarse before fine."""
     found = [each for measure in past.layout.measures if (each := _candidate(measure, past))]
+    chosen = past.layout.segmenting.columns if past.layout.segmenting else []
     order = ["labels", "codes", "times"]
     times = [each for each in found if each.sort == "times"][: MOST_CANDIDATES // 10]
     others = sorted(
         (each for each in found if each.sort != "times"),
-        key=lambda each: (order.index(each.sort), each.values),
+        key=lambda each: (each.key.column not in chosen, order.index(each.sort), each.values),
     )
     return others[: MOST_CANDIDATES - len(times)] + times
 

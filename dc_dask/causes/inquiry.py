@@ -144,7 +144,7 @@ def _clue(finding: Finding, share: float, layout: Layout, past: Past | None) -> 
         )
         suspects = Suspects(reason, repeating=list(finding.columns or layout.by_name))
         return Clue(replace(finding, suspects=(suspects,)), share)
-    lead = lead_of(finding, past) if past and not finding.segment else None
+    lead = lead_of(finding, share, past) if past and not finding.segment else None
     return Clue(
         replace(finding, suspects=suspects_of(lead)) if lead and lead.is_sharp else finding, share, lead
     )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -10,9 +10,18 @@ import numpy as np
 from dc_dask.causes.contrasts import Contrast, Move, Past
 from dc_dask.measures.channels import NumberChannel
 from dc_dask.signals.findings import Finding
-from dc_dask.summaries.criteria import AnyCriterion, HasDecimals, IsAmong, IsBetween, IsInvalid, IsNull
+from dc_dask.summaries.criteria import (
+    AnyCriterion,
+    HasDecimals,
+    IsAmong,
+    IsBetween,
+    IsInvalid,
+    IsNull,
+    IsNullAlone,
+)
 from dc_dask.summaries.profile import rank_of
 from dc_dask.summaries.states import Histogram
+from dc_dask.summaries.summarizing import number_ids
 
 Sort = Literal["nulls", "invalid", "value", "new labels", "decimals", "tail"]
 
@@ -22,6 +31,10 @@ _RAREST = 0.002
 _NEARLY_AS_TELLING = 0.85
 # A lead points at particular rows if at most this part of them would be there anyway.
 _USUAL_PART = 0.25
+# A lead is the one that a signal counted if their shares rose alike, within this ratio.
+_SIMILAR = 1.5
+_MOST_SINGLES = 2
+_ZERO = int(number_ids(np.zeros(1))[0])
 # Tails start this many widths beyond the usual span, and then at these ranks.
 _WIDTHS = (3, 0.5, 0)
 _TAIL_RANKS = (0.02, 0.05, 0.1, 0.25, 0.5)
@@ -36,6 +49,8 @@ class Lead:
     criterion: AnyCriterion
     share: Move
     words: str
+    extent: float = 0.0
+    """The share of rows that its finding proved changed."""
 
     @property
     def evidence(self) -> float:
@@ -50,7 +65,7 @@ class Lead:
         return self.sort in ("nulls", "invalid") or self.share.before <= _USUAL_PART * self.share.after
 
 
-def lead_of(finding: Finding, past: Past) -> Lead | None:
+def lead_of(finding: Finding, share: float, past: Past) -> Lead | None:
     """None unless the finding is about the cells of one column, and some kind of them grew."""
     if len(finding.columns) != 1 or finding.kind in ("duplicates", "relationship") or not finding.change:
         return None
@@ -61,6 +76,11 @@ def lead_of(finding: Finding, past: Past) -> Lead | None:
     if finding.kind == "nulls":
         first = contrasts[0]
         leads = [Lead(first, "nulls", IsNull(first.key), first.nulls, "is null")]
+        if isinstance(partner := finding.change.value, str):  # other nulls come and go with the partner's
+            alone = IsNullAlone(first.key, past.layout.by_name[partner].channels[0].key)
+            leads = [
+                replace(leads[0], criterion=alone, share=Move(finding.change.before, finding.change.after))
+            ]
     else:
         leads = [
             lead
@@ -68,8 +88,19 @@ def lead_of(finding: Finding, past: Past) -> Lead | None:
             if each.channel.events or each.channel.has_kernel
             for lead in _leads(each)
         ]
+    leads = [replace(lead, extent=share) for lead in leads if lead.evidence]
     best = max((lead.evidence for lead in leads), default=0.0)
-    return next(lead for lead in leads if lead.evidence >= _NEARLY_AS_TELLING * best) if best else None
+    # On a day when the whole column strays a little, that would outweigh the few foreign cells that fired.
+    change = finding.change
+    risen = change.after - change.before if change.unit == "share" else 0.0
+    for lead in leads:
+        grown = lead.share.after - lead.share.before
+        if (
+            lead.is_sharp
+            and risen / _SIMILAR <= grown / max(lead.contrast.present, grown) <= risen * _SIMILAR
+        ):
+            return lead
+    return next((lead for lead in leads if lead.evidence >= _NEARLY_AS_TELLING * best), None)
 
 
 def _leads(contrast: Contrast) -> Iterator[Lead]:
@@ -82,19 +113,28 @@ def _leads(contrast: Contrast) -> Iterator[Lead]:
 
     if isinstance(contrast.channel, NumberChannel) and not aspect:
         yield Lead(contrast, "invalid", IsInvalid(key), contrast.invalid, "is not valid")
+    noun = ("early", "late") if contrast.holds == "seconds" else ("small", "large")
+    tails = []
+    if contrast.histogram is not None and len(contrast.histogram.counts):
+        for low, high, before in _tails(contrast):
+            under, over = _under(contrast.histogram, low), _over(contrast.histogram, high)
+            tails += [
+                lead("tail", IsBetween(key, None, low), Move(before, under), f"is unusually {noun[0]}"),
+                lead("tail", IsBetween(key, high, None), Move(before, over), f"is unusually {noun[1]}"),
+            ]
+    yield from (each for each in tails if not each.share.before)
+    if contrast.novelty:
+        yield lead("new labels", *contrast.novelty, "has a new label")
     singles = [
         lead("value", IsAmong(key, [value]), share, "has a value that is usually rarer")
         for value, share in contrast.values.items()
     ]
-    yield from sorted(singles, key=lambda each: -each.evidence)[:1]
-    if contrast.novelty:
-        yield lead("new labels", *contrast.novelty, "has a new label")
-    if contrast.histogram is not None and len(contrast.histogram.counts):
-        noun = ("early", "late") if contrast.holds == "seconds" else ("small", "large")
-        for low, high, before in _tails(contrast):
-            under, over = _under(contrast.histogram, low), _over(contrast.histogram, high)
-            yield lead("tail", IsBetween(key, None, low), Move(before, under), f"is unusually {noun[0]}")
-            yield lead("tail", IsBetween(key, high, None), Move(before, over), f"is unusually {noun[1]}")
+    # Zero is the likeliest of values to be a fault.
+    yield from sorted(
+        singles,
+        key=lambda each: (each.criterion != IsAmong(key, [_ZERO]) or not each.is_sharp, -each.evidence),
+    )[:_MOST_SINGLES]
+    yield from (each for each in tails if each.share.before)
     if decimals := contrast.decimals:
         whole = Move(1 - decimals.before, 1 - decimals.after)
         yield lead("decimals", HasDecimals(key, False), whole, "has no decimals")
@@ -114,7 +154,11 @@ def _tails(contrast: Contrast) -> Iterator[tuple[float, float, float]]:
         (low - widths * (high - low), high + widths * (high - low), 0.0 if widths else 0.01)
         for widths in _WIDTHS
     ]
-    ends += [(contrast.usual[rank_of(rank)], contrast.usual[rank_of(1 - rank)], rank) for rank in _TAIL_RANKS]
+    ends += [
+        (contrast.usual[rank_of(rank)], contrast.usual[rank_of(1 - rank)], rank)
+        for rank in _TAIL_RANKS
+        if contrast.holds == "amounts"
+    ]
     for first, last, share in ends:
         if math.isfinite(first) and math.isfinite(last):
             yield math.nextafter(first, -math.inf), math.nextafter(last, math.inf), share

@@ -30,6 +30,7 @@ _VARIES, _ERRORS = 1.5, 2
 _CONTRAST = 3
 # Of segments that tell nearly as much as the best, the first candidate's is named.
 _NEARLY_AS_TELLING = 0.97
+_AS_MANY = 0.2
 _STRETCH_ENDS = 200
 _YEARS_1_TO_9999 = (-6e10, 2.5e11)
 
@@ -110,6 +111,15 @@ class Search:
             return False
         usual = lead.share.before * len(hits) / able.sum()
         news = hits[inside].sum() - usual * inside.sum()
+        before, after = lead.share
+        own = hits[inside].sum() / len(hits)
+        # A segment that has as many as the whole table usually does may always have had them.
+        if math.isclose(own, before, rel_tol=_AS_MANY) and not math.isclose(
+            own, after - before, rel_tol=_AS_MANY
+        ):
+            return False
+        if own < _HOLDS * lead.extent:
+            return False
         expected = usual * outside.sum()
         rest = hits[outside].sum() - _VARIES * expected - _ERRORS * math.sqrt(expected)
         stands_out = hits[inside].mean() >= min(_LARGEST, _CONTRAST * max(usual, hits[outside].mean()))

@@ -19,7 +19,7 @@ from dc_dask.signals.findings import Finding
 _GONE_PART, _FEWEST_EXPECTED = 0.05, 4
 # It accounts for a loss of rows, or a change in another column, of up to this many times its share.
 _ACCOUNTS_FOR = 1.5
-_OF_LOST_ROWS = 2.5
+_ROWS_VARY = 0.1
 # A mix explains a column's change if it leaves this part of it, beyond chance.
 _UNEXPLAINED_PART = 0.25
 # The total variation that chance gives a table is about 0.4 times the root of its cells over its rows.
@@ -115,7 +115,7 @@ def _gone_values(past: Past) -> Iterator[_Gone]:
 
 def _is_noticed(gone: _Gone, plain: list[Clue], clues: list[Clue]) -> bool:
     """Whether it accounts for a finding, and did not merely turn into something else or go with many more."""
-    own = [clue for clue in clues if gone.contrast.key.column in clue.finding.columns]
+    own = [clue for clue in clues if clue.finding.columns == (gone.contrast.key.column,)]
     if not all(any(clue is each for each in plain) for clue in own):
         return False
     losses = [clue for clue in plain if clue.finding.kind == "volume"]
@@ -125,7 +125,7 @@ def _is_noticed(gone: _Gone, plain: list[Clue], clues: list[Clue]) -> bool:
 
 
 def _follows_from(gone: _Gone, clue: Clue) -> bool:
-    return clue.share <= (_OF_LOST_ROWS if clue.finding.kind == "volume" else _ACCOUNTS_FOR) * gone.share
+    return clue.share <= _ACCOUNTS_FOR * gone.share + (_ROWS_VARY if clue.finding.kind == "volume" else 0)
 
 
 def _shown(gone: _Gone) -> str | float:

@@ -47,9 +47,9 @@ def segment_findings(struck: Sequence[Struck], layout: Layout) -> list[Finding]:
 def _finding(struck: Struck, layout: Layout) -> Finding:
     segmenting, finding, track = layout.segmenting, struck.finding, struck.track
     assert segmenting
-    assert finding.change
     segment = _named(segmenting, struck.place)
     finding = replace(finding, segment=segment)
+    assert finding.change
     if track is None:
         usual = percent(finding.change.before)
         state = f"are {percent(struck.share)} of rows" if struck.share else "are missing"
@@ -86,7 +86,7 @@ def _odd_cells(finding: Finding, track: SegmentTrack) -> tuple[str, list[AnyCrit
     assert finding.change
     key, channel = track.channel.key, track.channel
     if finding.kind == "nulls":
-        return ("is null", [IsNull(key)]) if finding.change.after > finding.change.before else ("", [])
+        return "is null", [IsNull(key)]
     if track.measure.invalid_cells in finding.change.says:
         return "is not valid", [IsInvalid(key)]
     if isinstance(channel, NumberChannel) and channel.holds == "seconds":

@@ -10,6 +10,7 @@ from dc_dask.report.text import duration, number
 from dc_dask.summaries.profile import RANKS
 
 _BODY = (RANKS >= 0.1) & (RANKS <= 0.9)
+_NEARLY_ALL, _FAR_WIDTHS = (RANKS >= 0.03) & (RANKS <= 0.97), 3
 # Undone, a shift must leave the quantiles within this part of their spread, and explain most of their move.
 _CLOSE_FIT = 0.12
 _EXPLAINED = 5
@@ -43,7 +44,18 @@ class Shift:
 
 def shift_of(usual: Floats, today: Floats, holds: str) -> Shift | None:
     """From quantiles at `RANKS`. None unless one kind of shift plainly fits."""
-    usual, today = usual[_BODY], today[_BODY]
+    shift = _shift_of_body(usual[_BODY], today[_BODY], holds)
+    if shift is None:
+        return None
+    # The bulk may have strayed by nature while some rows broke.
+    low, high = usual[_NEARLY_ALL][[0, -1]]
+    reach = _FAR_WIDTHS * ((high - low) or abs(high))
+    undone = (today[_NEARLY_ALL] - shift.offset) / shift.factor
+    fits = low - reach <= undone.min() and undone.max() <= high + reach
+    return shift if fits or _is_gross(shift.factor) else None
+
+
+def _shift_of_body(usual: Floats, today: Floats, holds: str) -> Shift | None:
     spread = float(np.ptp(usual)) or float(np.abs(usual).max())
     if not (spread and np.isfinite(spread) and np.isfinite(np.ptp(today))) or (
         np.ptp(usual) and not np.ptp(today)
@@ -56,17 +68,19 @@ def shift_of(usual: Floats, today: Floats, holds: str) -> Shift | None:
     offset, moved = float(np.median(today - usual)), misfit(today)
     factor = _factor(usual, today) if holds == "amounts" else None
     by_offset, by_factor = misfit(today - offset), misfit(today / factor) if factor else math.inf
-    if factor and by_factor * _CLEARLY_BETTER <= by_offset + 1e-12:
-        is_gross = not 1 / _GROSS_FACTOR < abs(factor) < _GROSS_FACTOR
-        if by_factor <= _LOOSE_FIT if is_gross else by_factor <= min(_CLOSE_FIT, moved / _EXPLAINED):
-            return (
-                Shift(factor=_snapped(factor, by_factor) if is_gross else float(f"{factor:.2g}"))
-                if f"{factor:.2g}" != "1"
-                else None
-            )
-    if by_offset * _CLEARLY_BETTER < by_factor and by_offset <= min(_CLOSE_FIT, moved / _EXPLAINED):
+    enough = min(_CLOSE_FIT, moved / _EXPLAINED)
+    if factor and by_factor * _CLEARLY_BETTER <= by_offset:
+        if _is_gross(factor):
+            return Shift(factor=_snapped(factor, by_factor)) if by_factor <= _LOOSE_FIT else None
+        rounded = -1.0 if math.isclose(factor, -1, rel_tol=_CLOSE_FIT) else float(f"{factor:.2g}")
+        return Shift(factor=rounded) if by_factor <= enough and rounded != 1 else None
+    if by_offset * _CLEARLY_BETTER < by_factor and by_offset <= enough:
         return Shift(offset=offset) if offset else None
     return None
+
+
+def _is_gross(factor: float) -> bool:
+    return not 1 / _GROSS_FACTOR < abs(factor) < _GROSS_FACTOR
 
 
 def _factor(usual: Floats, today: Floats) -> float | None:

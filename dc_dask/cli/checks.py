@@ -1,6 +1,6 @@
 """The commands `baseline`, `drift` and `independence`."""
 
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 
 import typer
 
@@ -9,6 +9,7 @@ from dc_dask.cli import options
 from dc_dask.cli.printing import print_json
 from dc_dask.cli.results import describe_baseline, print_baseline, print_result
 from dc_dask.cli.running import computing, finish, show_progress
+from dc_dask.cli.suspects import Failure, check_suspects_file, write_suspects
 from dc_dask.sources.writing import BASELINE, PAGE, check_destination, write_file
 
 Batch = Annotated[
@@ -38,6 +39,7 @@ def baseline(
     types: options.Types = None,
     key: options.Key = None,
     private: options.Private = None,
+    segment_by: options.SegmentBy = None,
     seed: options.Seed = 0,
     json: options.Json = False,
     encoding: options.Encoding = None,
@@ -50,7 +52,7 @@ def baseline(
       dc-dask baseline 'lake/2013-0[1-3]-*.parquet' -o flights.baseline --batch-by date
     """
     check_destination(output, BASELINE, reference)
-    settings = options.parse_choices(columns, ignore, types, key, private)
+    settings = options.parse_choices(columns, ignore, types, key, private, segment_by)
     with computing(scheduler):
         fitted = dc_dask.Baseline.fit(
             reference,
@@ -90,6 +92,7 @@ def drift(
     alpha: options.Alpha = "0.05",
     seed: options.Seed = 0,
     html: options.Html = None,
+    suspect_rows: options.SuspectRows = None,
     json: options.Json = False,
     encoding: options.Encoding = None,
     scheduler: options.Scheduler = None,
@@ -104,12 +107,17 @@ def drift(
     """
     if html:
         check_destination(html, PAGE, [*batch, baseline])
+    if suspect_rows:
+        check_suspects_file(suspect_rows, [*batch, baseline])
     settings = options.parse_limits(tolerance, robustness, alpha)
     with computing(scheduler):
         result = dc_dask.check_drift(
             batch, baseline, seed=seed, encoding=encoding, progress=show_progress(), **settings
         )
-    _report(result.to_dict(), html, json)
+        _report(result.to_dict(), html, json)
+        if suspect_rows:
+            write_suspects(suspect_rows, [Failure(None, batch, result)], encoding=encoding, quiet=json)
+    finish(result.passed)
 
 
 def independence(
@@ -151,11 +159,11 @@ def independence(
             batch, seed=seed, encoding=encoding, progress=show_progress(), **settings
         )
     _report(result.to_dict(), html, json)
+    finish(result.passed)
 
 
-def _report(result: dict[str, Any], html: str | None, json: bool) -> NoReturn:
+def _report(result: dict[str, Any], html: str | None, json: bool) -> None:
     # The verdict comes first, so that a page that can't be written does not hide it.
     (print_json if json else print_result)(result)
     if html:
         write_file(html, PAGE, dc_dask.render_html(result))
-    finish(result["passed"])

@@ -10,6 +10,7 @@ import dc_dask
 from dc_dask.cli import options
 from dc_dask.cli.printing import print_json, print_line, print_table, styled, verdict
 from dc_dask.cli.running import COULD_NOT_RUN, computing, finish, show_progress
+from dc_dask.cli.suspects import Failure, check_suspects_file, write_suspects
 from dc_dask.report.text import percent
 from dc_dask.sources.urls import redact
 from dc_dask.sources.writing import PAGE, check_destination
@@ -58,6 +59,7 @@ def monitor(
     types: options.Types = None,
     key: options.Key = None,
     private: options.Private = None,
+    segment_by: options.SegmentBy = None,
     tolerance: options.Tolerance = None,
     robustness: options.Robustness = None,
     alpha: Annotated[
@@ -70,6 +72,7 @@ def monitor(
     ] = "0.05",
     seed: options.Seed = 0,
     html: options.Html = None,
+    suspect_rows: options.SuspectRows = None,
     json: options.Json = False,
     encoding: options.Encoding = None,
     scheduler: options.Scheduler = None,
@@ -88,8 +91,12 @@ def monitor(
         raise ValueError("Give --batch-id or --batch-by, not both.")
     if html:
         check_destination(html, PAGE, [*batch, *filter(None, [baseline]), history])
+    if suspect_rows and learn:
+        raise ValueError("--learn raises no alarm, so it has no --suspect-rows.")
+    if suspect_rows:
+        check_suspects_file(suspect_rows, [*batch, *filter(None, [baseline]), history])
     settings = options.parse_limits(tolerance, robustness, alpha)
-    settings |= options.parse_choices(columns, ignore, types, key, private)
+    settings |= options.parse_choices(columns, ignore, types, key, private, segment_by)
     batches = batch if batch_id is None else {batch_id: batch}
     with computing(scheduler):
         watcher = dc_dask.Monitor(
@@ -115,6 +122,12 @@ def monitor(
         print_line(f"{_tally(rows)}; {sum(not row['new'] for row in rows):,} already recorded.")
     if html:
         watcher.report(html)
+    if suspect_rows:
+        failed = [row["batch_id"] for row in rows if row["status"] == "failed"]
+        with computing(scheduler):
+            tables = watcher.tables_of(failed, batches, batch_by=batch_by)
+            failures = [Failure(each, table, watcher.result(each)) for each, table in tables.items()]
+            write_suspects(suspect_rows, failures, encoding=encoding, quiet=json)
     if errors := [row for row in rows if row["status"] == "error"]:
         print_line(f"Error: {len(errors):,} could not be checked. {errors[0]['reason']}", stderr=True)
         sys.exit(COULD_NOT_RUN)
@@ -168,6 +181,7 @@ def backtest(
     types: options.Types = None,
     key: options.Key = None,
     private: options.Private = None,
+    segment_by: options.SegmentBy = None,
     tolerance: options.Tolerance = None,
     robustness: options.Robustness = None,
     alpha: options.Alpha = "0.05",
@@ -185,7 +199,7 @@ def backtest(
       dc-dask backtest flights.parquet --batch-by date
     """
     settings = options.parse_limits(tolerance, robustness, alpha)
-    settings |= options.parse_choices(columns, ignore, types, key, private)
+    settings |= options.parse_choices(columns, ignore, types, key, private, segment_by)
     with computing(scheduler):
         outcome = dc_dask.backtest(
             table,

@@ -63,6 +63,16 @@ Private = Annotated[
     list[str] | None,
     typer.Option("--private", metavar="A,B", help="Store and show no cell of these columns; '*' means all."),
 ]
+SegmentBy = Annotated[
+    list[str] | None,
+    typer.Option("--segment-by", metavar="A,B", help="Also judge each segment of these columns by itself."),
+]
+SuspectRows = Annotated[
+    str | None,
+    typer.Option(
+        "--suspect-rows", metavar="FILE", help="Write the rows behind the findings, as CSV or Parquet."
+    ),
+]
 Period = Annotated[
     str | None,
     typer.Option("--period", metavar="PERIOD", help="How long a batch is: h, D (the default), W, M, Q or Y."),
@@ -101,10 +111,15 @@ def parse_choices(
     types: list[str] | None,
     key: list[str] | None,
     private: list[str] | None,
+    segment_by: list[str] | None,
 ) -> dict[str, Any]:
     """The keyword arguments that say which columns are watched, and how."""
     names = {"columns": parse_names(columns), "ignore": parse_names(ignore), "key": parse_names(key)}
-    return names | {"types": parse_types(types), "private": parse_private(private)}
+    return names | {
+        "segment_by": parse_names(segment_by),
+        "types": parse_types(types),
+        "private": parse_private(private),
+    }
 
 
 def parse_private(values: list[str] | None) -> list[str] | bool | None:

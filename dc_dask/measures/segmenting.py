@@ -19,6 +19,8 @@ POOL = 0
 MOST_SEGMENTS = 2000
 # A segment needs this many of the rows that are sampled for a fit. Its values may then be stored, too.
 FEWEST_ROWS = 10
+# So many rows may lie in values beyond the limit, as garbage does, and are pooled.
+_GARBAGE_SHARE = 0.05
 _LONGEST_VALUE = 80
 
 
@@ -64,12 +66,7 @@ class Segmenting(Struct, frozen=True, dict=True):
         """With the segments that have enough of these rows, the largest first, as far as there is room."""
         ids, firsts, counts = np.unique(segment_ids(cells), return_index=True, return_counts=True)
         is_new = (counts >= FEWEST_ROWS) & (self.places(ids) == POOL)
-        # Values that occur once may be garbage, which the pool takes.
-        if (
-            not len(self.ids)
-            and len(ids) > MOST_SEGMENTS
-            and np.count_nonzero(counts > 1) > MOST_SEGMENTS / 2
-        ):
+        if not len(self.ids) and np.sort(counts)[:-MOST_SEGMENTS].sum() > _GARBAGE_SHARE * counts.sum():
             raise ValueError(
                 f"`segment_by` cuts the table into more than {MOST_SEGMENTS:,} segments, which is the limit. "
                 "Choose fewer or coarser columns."

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -49,6 +49,9 @@ class Arrivals(Protocol):
 
     def sample(self, ids: Sequence[Any], scan_for: SampleFor) -> dict[Any, Sample]:
         """Reads these batches again. Those that can no longer be read are left out."""
+
+    def tables(self, shown: Sequence[str]) -> dict[str, Source]:
+        """Those of the batches whose ids are shown so."""
 
 
 @dataclass
@@ -107,6 +110,16 @@ class SplitTable:
         except UNREADABLE:
             return {}
         return {label: batch.summary for label, batch in batches.items() if batch.summary}
+
+    def tables(self, shown: Sequence[str]) -> dict[str, Source]:
+        self.draw([], 0)  # settles how dates are read
+        batching = self.batching
+        return {
+            label: batching.holding(self.source, [label]).where(
+                partial(batching.rows_of, label), [batching.column]
+            )
+            for label in shown
+        }
 
     def _read_again(self, rows: dict[str, int], scan: Scan[Summary]) -> dict[str, Batch[Summary]]:
         """Only the batches with these labels, unless that gives other `rows` than the whole table did."""
@@ -196,3 +209,6 @@ class SeparateTables:
         reads = {key: (self._sources[key], scan_for(self._sources[key].columns)) for key in ids}
         samples = scan_each(reads, progress=self._progress)
         return {key: sample for key, sample in samples.items() if isinstance(sample, Sample)}
+
+    def tables(self, shown: Sequence[str]) -> dict[str, Source]:
+        return {key.shown: source for key, source in self._sources.items() if key.shown in shown}

@@ -3,7 +3,7 @@
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -181,6 +181,15 @@ class Monitor:
         if stored is None:
             raise ValueError(f"Batch {key.shown!r} was not checked. {row['reason']}")
         return result_of(stored, self._standard.latest_layout(self._history))
+
+    def tables_of(
+        self, ids: Sequence[str], batches: Any, *, batch_by: Hashable | None = None
+    ) -> dict[str, Source]:
+        """The tables of some `batches`, given as to `backfill`, by the ids that it returned."""
+        if not ids:
+            return {}
+        arrivals, _, _ = self._arrivals(batches, batch_by, None, False, skip_untouched=False)
+        return arrivals.tables(ids)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the history as one offline HTML page, to a path or any fsspec URL."""

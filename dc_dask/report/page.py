@@ -6,6 +6,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from dc_dask.report.segments import where
 from dc_dask.report.text import number, percent, shorten, visible
 
 _SIDES = {"drift": ("Reference", "Batch"), "independence": ("If independent", "Observed")}
@@ -45,4 +46,4 @@ TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.filters.update(percent=percent, number=number, shorten=shorten)
+TEMPLATES.filters.update(percent=percent, number=number, shorten=shorten, where=where)

@@ -67,6 +67,10 @@ class Batching:
         stop = float(bounds_of(np.array(starts), self.period)[1].max())
         return source.meeting(TimeRange(self.column, min(starts), stop, self.day_first))
 
+    def rows_of(self, label: str, block: pd.DataFrame) -> pd.DataFrame:
+        indices, names = self.labels(block)
+        return block[(np.array(names) == label)[indices]]
+
     def side_of(self, last: str, is_past: bool, block: pd.DataFrame) -> pd.DataFrame:
         """The rows up to and including the batch `last`, or those after it."""
         indices, names = self.labels(block)

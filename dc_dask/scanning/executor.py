@@ -42,6 +42,7 @@ def run_jobs(table: Any, jobs: Sequence[Job[Any]], *, progress: bool = False) ->
     source = open_source(table)
     outcomes: list[Any] = [None] * len(jobs)
     running = {index: job(list(source.columns)) for index, job in enumerate(jobs)}
+    was_read = False
     while running:
         scans = {}
         for index, steps in running.items():
@@ -53,9 +54,15 @@ def run_jobs(table: Any, jobs: Sequence[Job[Any]], *, progress: bool = False) ->
             except Exception as error:
                 outcomes[index] = error
         running = {index: running[index] for index in scans}
-        if scans:
-            for index, summary in zip(scans, _read(source, list(scans.values()), progress), strict=True):
-                outcomes[index] = summary
+        try:
+            summaries = _read(source, list(scans.values()), progress) if scans else []
+        except UNREADABLE as error:
+            if not was_read:
+                raise
+            summaries = [error] * len(scans)  # a job may do without its second read
+        was_read = True
+        for index, summary in zip(scans, summaries, strict=True):
+            outcomes[index] = summary
     return outcomes
 
 

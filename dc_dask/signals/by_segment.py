@@ -1,4 +1,4 @@
-"""Judges each segment against its own past. One signal covers a column in all segments, which share its level."""
+"""Judges each segment against its own past. One signal covers a column, and the segments share its level."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -16,16 +16,18 @@ from dc_dask.signals.judge import Family, Outcome, Signal, Terms, Verdict
 from dc_dask.signals.segment_metrics import (
     SegmentTimeline,
     SegmentTrack,
-    could_fire,
     metrics_of,
     most_metrics,
     size_of,
     track_of,
 )
+from dc_dask.signals.segment_peers import unusual_cells
 from dc_dask.signals.series import Series
 from dc_dask.signals.window import Places, Timeline
+from dc_dask.stats.tallies import INVALID
 from dc_dask.summaries import keys
 from dc_dask.summaries.segments import stored_key, watched_channels
+from dc_dask.summaries.states import Counts
 
 
 @dataclass(frozen=True)
@@ -90,12 +92,10 @@ class SegmentSignal(Signal):
                 fired[line.place] = outcome, Struck(finding, line.place, share, line.track)
         ranked = sorted(fired.values(), key=lambda each: -each[0].changed_share * each[1].share)
         tolerance = terms.settings.share_for(self.columns)
-        worst = (
-            ranked[0][0] if ranked else Outcome(0.0, math.inf, 1.0, 0.0, tolerance, lambda: Finding("values"))
-        )
-        return SegmentOutcome(
-            **vars(worst) | {"pvalue": least, "detectable": None}, struck=[each for _, each in ranked]
-        )
+        if not ranked:
+            return Outcome(0.0, math.inf, least, 0.0, tolerance, lambda: Finding("values"))
+        worst = replace(ranked[0][0], pvalue=least, detectable=None)
+        return SegmentOutcome(**vars(worst), struck=[each for _, each in ranked])
 
     def _lines(self, terms: Terms) -> Iterator[_Line]:
         raise NotImplementedError
@@ -128,11 +128,16 @@ class ColumnSignal(SegmentSignal):
         whole, rows, parts = self.timeline, self.rows[self.places], self._parts() / most_metrics(self.channel)
         lines = _stacked(whole, self.places, self.key)
         counts = whole.today.profile.states.get(keys.counts(self.channel.key))
-        for place in np.flatnonzero(could_fire(self.channel, lines, rows)).tolist():
+        unusual = unusual_cells(self.channel, lines, rows)
+        if self.only_nulls:
+            unusual[:, INVALID:] = False
+        for place in np.flatnonzero(unusual.any(axis=1)).tolist():
             has_rows = rows[:, place] > 0
             timeline = SegmentTimeline(whole.layout, whole.window, whole.today, self.rows[:, place])
             track = track_of(timeline, self.channel, self.places[has_rows], lines[has_rows, place])
-            for metric in metrics_of(track, getattr(counts, "texts", {}), only_nulls=self.only_nulls):
+            for metric in metrics_of(
+                track, unusual[place], counts.texts if isinstance(counts, Counts) else {}
+            ):
                 series = Series(metric, track.places, self.columns, self.channel.key, None)
                 yield _Line(series, timeline, place, float(parts[place]), track)
 

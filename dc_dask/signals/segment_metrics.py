@@ -9,11 +9,11 @@ import numpy as np
 
 from dc_dask.measures.channels import FIRST_RARE, Channel, Floats, LabelChannel, NumberChannel
 from dc_dask.signals import column_metrics
-from dc_dask.signals.forecasts import Mask, median
+from dc_dask.signals.forecasts import Mask
 from dc_dask.signals.metrics import FAULT, MIX, Leeway, Metric, Share, Side
 from dc_dask.signals.tracks import Track
 from dc_dask.signals.window import Places, Timeline
-from dc_dask.stats.tallies import FIRST_VALUE, GROUPS, INVALID
+from dc_dask.stats.tallies import FIRST_VALUE, GROUPS, INVALID, NULL
 from dc_dask.summaries.profile import RANKS
 from dc_dask.summaries.segments import SEGMENT_RANKS, bounds_of_bins, is_ranked
 
@@ -21,13 +21,14 @@ _OF_NUMBERS = [column_metrics.median, column_metrics.out_of_range, column_metric
 # A profile lacks most ranks. Such a quantile lies between those at the nearest ranks that it has.
 _RANK_BELOW = SEGMENT_RANKS.searchsorted(RANKS + 1e-9) - 1
 _RANK_ABOVE = SEGMENT_RANKS.searchsorted(RANKS - 1e-9)
-# Segments are many and small, and their rows often come in clumps, so their bands are this much wider.
-_WIDER = 1.5
-# Fewer changed rows than these can't be told from chance.
-_FEWEST_CHANGED = 2
-# In roots of the segment's usual share: it may always lose a third of its rows.
-_SIZE = Leeway(headroom=2, floor=0.2, gross=1.0, rise_floor=0.4)
+# In roots of the segment's usual share: it may always lose a third of its rows, or double them.
+_LOSS, _GAIN = 0.2, 0.4
+_GONE_HEADROOM = 1.5
+# The size of a segment that fewer of the past batches had is not judged.
+_REGULAR = 0.5
 _GONE_PART = 0.1
+# A segment that is all but gone gets most of its size's level, and any other change one part in this many.
+_OTHER_SIZES = 10
 
 
 @dataclass(frozen=True)
@@ -70,50 +71,23 @@ def most_metrics(channel: Channel) -> int:
     return FIRST_VALUE + 7 if is_ranked(channel) else GROUPS
 
 
-def could_fire(channel: Channel, lines: Floats, rows: Floats) -> Mask:
-    """By segment, from batch × segment arrays. No band is narrower than what this lets pass."""
-    counted = lines[..., :FIRST_VALUE] if is_ranked(channel) else lines
-    shares = np.arcsin(np.sqrt(counted / np.where(rows > 0, rows, np.nan)[..., None]))
-    usual = _usual(shares)
-    is_far = np.abs(shares[-1] - usual) > FAULT.floor
-    is_far &= np.abs(counted[-1] - np.sin(usual) ** 2 * rows[-1, :, None]) >= _FEWEST_CHANGED
-    if not is_ranked(channel):
-        return (is_far & _is_record(shares)).any(axis=1)
-    bins = np.where(lines[..., FIRST_VALUE:] > 0, lines[..., FIRST_VALUE:], np.nan)
-    usual = _usual(bins)
-    # A precedence test needs a quantile to have passed the next one.
-    has_moved = np.zeros(usual.shape, bool)
-    has_moved[:, :-1] |= bins[-1, :, :-1] > usual[:, 1:]
-    has_moved[:, 1:] |= bins[-1, :, 1:] < usual[:, :-1]
-    return is_far.any(axis=1) | ((has_moved & _is_record(bins)).any(axis=1) & (rows[-1] > _FEWEST_CHANGED))
-
-
-def _usual(readings: Floats) -> Floats:
-    past = readings[:-1].reshape(len(readings) - 1, -1)
-    return median(past.T).reshape(readings.shape[1:])
-
-
-def _is_record(readings: Floats) -> Mask:
-    """Whether at most one past batch went as far as today's."""
-    as_high, as_low = (readings[:-1] >= readings[-1]).sum(axis=0), (readings[:-1] <= readings[-1]).sum(axis=0)
-    return np.minimum(as_high, as_low) <= 1
-
-
 def track_of(timeline: SegmentTimeline, channel: Channel, places: Places, lines: Floats) -> SegmentTrack:
     bounds = bounds_of_bins(channel) if isinstance(channel, NumberChannel) else np.zeros(0)
     return SegmentTrack(timeline, channel, places, lines, bounds)
 
 
-def metrics_of(track: SegmentTrack, texts: dict[int, str], *, only_nulls: bool) -> Iterator[Metric]:
-    """In the order in which they explain a fault best. `texts` are those of the channel's labels."""
-    yield from column_metrics.nulls(track)
-    if only_nulls:
+def metrics_of(track: SegmentTrack, unusual: Mask, texts: dict[int, str]) -> Iterator[Metric]:
+    """Of the `unusual` cells, in the order in which they explain a fault best. `texts` are of the labels."""
+    if unusual[NULL]:
+        yield from (replace(metric, side=Side.RISE) for metric in column_metrics.nulls(track))
+    if unusual[INVALID]:
+        yield from column_metrics.invalid_cells(track)
+    if isinstance(track.channel, LabelChannel):
+        yield from _groups(track, track.channel, unusual, texts)
+    elif not unusual[FIRST_VALUE:].any():
         return
-    yield from column_metrics.invalid_cells(track)
-    if is_ranked(track.channel):
-        yield from (_widened(metric) for declare in _OF_NUMBERS for metric in declare(track))
-    elif isinstance(track.channel, LabelChannel):
-        yield from map(_widened, _groups(track, track.channel, texts))
+    elif is_ranked(track.channel):
+        yield from (metric for declare in _OF_NUMBERS for metric in declare(track))
     elif track.holds == "seconds":
         yield Share(
             name="decades away",
@@ -126,16 +100,11 @@ def metrics_of(track: SegmentTrack, texts: dict[int, str], *, only_nulls: bool) 
         )
 
 
-def _widened(metric: Metric) -> Metric:
-    leeway = metric.leeway
-    return replace(
-        metric, leeway=replace(leeway, headroom=_WIDER * leeway.headroom, floor=_WIDER * leeway.floor)
-    )
-
-
-def _groups(track: SegmentTrack, channel: LabelChannel, texts: dict[int, str]) -> Iterator[Metric]:
+def _groups(
+    track: SegmentTrack, channel: LabelChannel, unusual: Mask, texts: dict[int, str]
+) -> Iterator[Metric]:
     for group in range(INVALID, GROUPS):
-        if track.lines[-1, group]:
+        if unusual[group]:
             labels = channel.known[channel.groups[channel.levels] == group]
             is_one = len(labels) == 1 and (channel.groups[FIRST_RARE:] != group).all()
             value = texts.get(int(labels[0])) if is_one else None
@@ -153,20 +122,23 @@ def _groups(track: SegmentTrack, channel: LabelChannel, texts: dict[int, str]) -
 
 
 def size_of(rows: Floats, table_rows: Floats, *, by_share: bool) -> Metric | None:
-    """A segment's share of the rows. If tolerance goes `by_share`, it is a share of the segment's usual rows."""
+    """A segment's share of the rows. A tolerance `by_share` is one of the segment's usual rows."""
     shares = rows / np.maximum(table_rows, 1)
-    if not (usual := float(shares[:-1].mean())):
+    if np.mean(shares[:-1] > 0) < _REGULAR:
         return None
-    root, is_gone = math.sqrt(usual), shares[-1] <= _GONE_PART * usual
-    return Share(
+    usual = float(shares[:-1].mean())
+    root = math.sqrt(usual)
+    size = Share(
         name="rows",
         kind="volume",
         says="share of rows went from {before} to {after}",
-        leeway=Leeway(_SIZE.headroom, root * _SIZE.floor, root * _SIZE.gross, root * (_SIZE.rise_floor or 0))
-        if is_gone
-        else Leeway(MIX.headroom, root * _SIZE.floor, math.inf, root * (_SIZE.rise_floor or 0)),
+        leeway=Leeway(MIX.headroom, floor=root * _LOSS, gross=math.inf, rise_floor=root * _GAIN),
+        rivals=_OTHER_SIZES,
         hits=rows,
         trials=table_rows,
         exposure=usual if by_share else 1.0,
-        least=0.0 if is_gone else None,
     )
+    if shares[-1] > _GONE_PART * usual:
+        return size
+    leeway = Leeway(_GONE_HEADROOM, floor=root * _LOSS, gross=root)
+    return replace(size, leeway=leeway, side=Side.FALL, least=0.0, rivals=1 / (1 - 1 / _OTHER_SIZES))

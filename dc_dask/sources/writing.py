@@ -1,18 +1,19 @@
-"""Writes baselines and pages: whole or not at all, and never over a file of another kind.
+"""Writes baselines, pages and suspect rows: whole or not at all, and never over a file of another kind.
 
 The command line imports this at once, so fsspec is imported only when it is needed.
 """
 
 import contextlib
+import mmap
 import os
 import posixpath
 import re
 import shutil
 import stat
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 from dc_dask.sources.urls import redact
 
@@ -26,17 +27,21 @@ _OBJECT_STORES = {"s3", "gs", "gcs", "abfs", "az", "oss", "memory"}
 
 @dataclass(frozen=True)
 class Kind:
-    """`start` matches the first bytes of every file of this kind, whichever release wrote it."""
+    """`start` matches the first bytes of every file of this kind, whichever release wrote it.
+
+    Where those can't tell, the open file must be `confirmed` too.
+    """
 
     name: str
     start: bytes
+    confirmed: Callable[[IO[bytes]], bool] = lambda file: True
 
 
 BASELINE = Kind("baseline", rb"dc-dask baseline ")
 PAGE = Kind("page", rb"(?s)\s*<!doctype html>.*default-src 'none'.*<body[^>]*>\s*<div class=\"dc-dask\">")
 
 
-def write_file(url: Location, kind: Kind, content: bytes | str) -> None:
+def write_file(url: Location, kind: Kind, content: bytes | str | mmap.mmap) -> None:
     """Write to a path or any fsspec URL, making folders as needed. Text is written as UTF-8."""
     check_destination(url, kind)
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
@@ -44,11 +49,11 @@ def write_file(url: Location, kind: Kind, content: bytes | str) -> None:
         if _is_local(filesystem):
             _write_local(path, data)
         elif _OBJECT_STORES.intersection(_protocols(filesystem)):
-            filesystem.pipe_file(path, data)
+            filesystem.pipe_file(path, bytes(data))
         else:
             filesystem.makedirs(posixpath.dirname(path), exist_ok=True)
             with _partial_file(filesystem, path) as partial:
-                filesystem.pipe_file(partial, data)
+                filesystem.pipe_file(partial, bytes(data))
                 filesystem.mv(partial, path)
 
 
@@ -70,10 +75,11 @@ def check_destination(url: Location, kind: Kind, inputs: Iterable[str] = ()) -> 
         try:
             with filesystem.open(path, "rb", block_size=_HEAD_BYTES) as file:
                 head = file.read(_HEAD_BYTES)
+                is_of_kind = re.match(kind.start, head) and kind.confirmed(file)
         except FileNotFoundError:
             return
     # An empty file, as `mktemp` makes, holds nothing to lose.
-    if head and not re.match(kind.start, head):
+    if head and not is_of_kind:
         raise ValueError(
             f"{name} is not a dc-dask {kind.name}, and would be overwritten. Choose another name."
         )
@@ -119,7 +125,7 @@ def _require_permission(path: str) -> None:
         raise PermissionError("Permission denied")
 
 
-def _write_local(path: str, data: bytes) -> None:
+def _write_local(path: str, data: bytes | mmap.mmap) -> None:
     import fsspec
 
     if _is_stream(path):

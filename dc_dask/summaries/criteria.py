@@ -93,6 +93,19 @@ class IsNull(OnChannel, frozen=True):
         return rows.nulls(self.channel)
 
 
+class IsNullAlone(OnChannel, frozen=True):
+    """Null where its `partner` has a value."""
+
+    partner: ChannelKey
+
+    @property
+    def channels(self) -> list[ChannelKey]:
+        return [self.channel, self.partner]
+
+    def holds(self, rows: Rows) -> Mask:
+        return rows.nulls(self.channel) & ~rows.nulls(self.partner)
+
+
 class IsPresent(OnChannel, frozen=True):
     def holds(self, rows: Rows) -> Mask:
         return ~rows.nulls(self.channel)
@@ -179,6 +192,7 @@ class IsBadLine(Criterion, frozen=True):
 
 AnyCriterion = (
     IsNull
+    | IsNullAlone
     | IsPresent
     | IsInvalid
     | IsBetween

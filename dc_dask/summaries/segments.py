@@ -16,7 +16,7 @@ from dc_dask.summaries import keys
 from dc_dask.summaries.states import Counts, Integers, Sum, runs_of
 
 SEGMENT_RANKS = np.array([0.005, 0.05, 0.1, 0.25, 0.375, 0.5, 0.625, 0.75, 0.9, 0.95, 0.995])
-# A segment may lie anywhere in its column's range, or beyond, so the cuts are joined by a grid in steps of 9%.
+# A segment may lie anywhere in its column's range, or beyond, so a grid in steps of 9% joins the cuts.
 _STEPS = 2.0 ** (np.arange(-30 * 8, 64 * 8) / 8)
 _GRID = np.r_[-_STEPS[::-1], -np.finfo(np.float64).tiny, 0, _STEPS]
 _MOST_BINS = 2048
@@ -85,7 +85,7 @@ def _bins(channel: Channel, cells: Cells) -> NDArray[np.integer]:
 
 
 def segment_profile(states: dict[str, Tally], layout: Layout) -> dict[str, Sum]:
-    """A line for each segment: its rows by group; or its nulls, invalid cells and the bins of its quantiles."""
+    """A line for each segment: its rows by group; or its nulls, invalid cells and quantiles' bins."""
     segmenting = layout.segmenting
     if segmenting is None or keys.SEGMENT_ROWS not in states:
         return {}
