@@ -69,17 +69,19 @@ class Wording:
         return Notice("failure", title, "\n".join(lines))
 
     def accept_command(self, alarm: Alarm) -> str | None:
-        if not alarm.batches:
-            return None
-        words = [self.table, alarm.batches[-1]]
-        named, option = " ".join(map(_shell_word, words)), f"--history {self.history_word}"
-        if any(word.startswith("-") for word in words):
-            return f"dc-dask accept {option} -- {named}"
-        return f"dc-dask accept {named} {option}"
+        return accept_command(self.table, alarm.batches[-1], self.history_word) if alarm.batches else None
 
     def _about(self, alarm: Alarm) -> str:
         subject = f"{self.table}, {span_of(alarm.batches)}" if alarm.batches else self.table
         return inert(f"{subject}: {shorten(alarm.reason, _LONGEST_REASON)}")
+
+
+def accept_command(name: str, batch_id: str, history_word: str) -> str:
+    """`history_word` is already quoted for a shell."""
+    named, option = f"{_shell_word(name)} {_shell_word(batch_id)}", f"--history {history_word}"
+    if name.startswith("-") or batch_id.startswith("-"):
+        return f"dc-dask accept {option} -- {named}"
+    return f"dc-dask accept {named} {option}"
 
 
 def inert(text: str) -> str:
