@@ -44,5 +44,5 @@ def require_url_for_password(location: str) -> str:
     return location
 
 
-def without_credentials(location: str) -> str:
+def shown_location(location: str) -> str:
     return redact(_USER_AND_PASSWORD.sub("***@", location))

@@ -8,6 +8,7 @@ import shlex
 from typing import Any
 
 from dc_dask.report.text import shorten
+from dc_dask.runs.notices import accept_command
 
 from . import internals
 from .expectations import STORED_TYPES, ExpectTableToMatchHistory
@@ -79,7 +80,4 @@ def _accept_command(failure: Any) -> str | None:
     # The result has lost a URL's credentials, and a variable may be one that only GX knows.
     is_plain = "://" not in arguments["history"] and "${" not in arguments["history"]
     history = shlex.quote(arguments["history"]) if is_plain else '"$DC_DASK_HISTORY"'
-    words = [arguments["name"], arguments["recorded_as"]]
-    if any(word.startswith("-") for word in words):
-        return f"dc-dask accept --history {history} -- {shlex.join(words)}"
-    return f"dc-dask accept {shlex.join(words)} --history {history}"
+    return accept_command(arguments["name"], arguments["recorded_as"], history)

@@ -15,7 +15,7 @@ from great_expectations.render.util import parse_row_condition_string
 
 import dc_dask
 
-from .locations import without_credentials
+from .locations import shown_location
 
 # Data Docs turn dark with the reader's system, so a chart brings its own background.
 CHART = '<div style="display: inline-block; vertical-align: top; margin: 4px; background: white">{}</div>'
@@ -130,7 +130,7 @@ def _template(template: str, params: Mapping[str, str], **options: Any) -> Rende
 def _text(value: Any) -> str:
     if is_suite_parameter(value):
         return f"suite parameter {get_suite_parameter_key(value)}"
-    return ", ".join(value) if isinstance(value, list) else without_credentials(str(value))
+    return ", ".join(value) if isinstance(value, list) else shown_location(str(value))
 
 
 def _shares_text(tolerance: Any) -> str:

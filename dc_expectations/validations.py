@@ -6,7 +6,7 @@ from typing import Any
 
 from . import internals
 from .expectations import STORED_TYPES, ExpectTableToMatchHistory
-from .locations import without_credentials
+from .locations import shown_location
 
 
 def attend_validations() -> None:
@@ -52,4 +52,4 @@ def _refuse_rival_records(configurations: Sequence[Any]) -> None:
 def _hide_credentials(configuration: Any) -> None:
     if expectation := STORED_TYPES.get(configuration.type):
         for key in expectation.location_keys:
-            configuration.kwargs[key] = without_credentials(str(configuration.kwargs[key]))
+            configuration.kwargs[key] = shown_location(str(configuration.kwargs[key]))

@@ -7,8 +7,7 @@ from great_expectations.expectations.row_conditions import Column
 import dc_dask
 import dc_expectations as dce
 from tests.expectations.support import error_of, frame_definition, name, pandas_batch, sales, validate
-from tests.expectations.test_engines import spark  # noqa: F401
-from tests.services import postgres_url  # noqa: F401
+from tests.services import postgres_url, spark  # noqa: F401
 
 pytestmark = pytest.mark.services
 
