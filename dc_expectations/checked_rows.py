@@ -21,16 +21,24 @@ class CheckedRows:
     submit: Callable[[Job[Any]], Promise]
     drive: Callable[[Promise], Promise]
     """See `WorkQueue.drive`."""
+    listed: Callable[[Scan[Any]], Promise]
+    """For a scan that lists rows: its blocks have the index by which GX would name them."""
+    index_names: Callable[[], Sequence[Hashable] | None]
+    """The columns that a frame holds as its index. None if rows have no index at all, as in a database."""
     optional_columns: Collection[Hashable] = ()
     """Only a check that asks for one of these sees it."""
     on_dask: bool = False
 
     @classmethod
-    def of(cls, open_rows: Callable[[], Source]) -> "CheckedRows":
+    def of(
+        cls,
+        open_rows: Callable[[], Source],
+        index_names: Callable[[], Sequence[Hashable] | None] = lambda: None,
+    ) -> "CheckedRows":
         """With a queue of their own."""
         open_once = functools.cache(open_rows)
         queue: WorkQueue[Job[Any]] = WorkQueue(lambda jobs: run_jobs(open_once(), jobs))
-        return cls(open_once, queue.submit, queue.drive)
+        return cls(open_once, queue.submit, queue.drive, lambda scan: queue.submit(as_job(scan)), index_names)
 
     def visible(self, columns: Sequence[Hashable], wanted: Sequence[Hashable]) -> list[Hashable]:
         unwanted = {*self.optional_columns} - {*match_columns(wanted, self.optional_columns).values()}

@@ -21,7 +21,7 @@ from great_expectations.datasource.fluent.interfaces import Batch
 from great_expectations.datasource.fluent.sources import DataSourceManager
 from great_expectations.execution_engine import ExecutionEngine, PandasExecutionEngine
 from great_expectations.expectations import registry
-from great_expectations.expectations.expectation import BatchExpectation
+from great_expectations.expectations.expectation import BatchExpectation, _format_map_output
 from great_expectations.expectations.metrics import ColumnValuesValueLength
 from great_expectations.expectations.metrics.column_aggregate_metrics.column_distinct_values import (
     _coerce_value_set_to_column_type,
@@ -198,6 +198,11 @@ def members_like(values: set[Any], value_set: Sequence[Any]) -> set[Any]:
     return _coerce_value_set_to_column_type(values, list(value_set))
 
 
+def unexpected_fields(result_format: dict[str, Any], **found: Any) -> dict[str, Any]:
+    """Those that the format has, as for an expectation that judges each row."""
+    return _format_map_output(result_format, success=False, **found).get("result", {})
+
+
 def judge_types_as_pandas(engine_type: type) -> None:
     """GX's two expectations of types act on the engine's class, and do nothing on an unknown one."""
 
@@ -249,13 +254,13 @@ class ExpectationHooks(BatchExpectation, ABC):
     """Passes the private methods that an expectation overrides on to public ones, and to `CheckRenderers`."""
 
     @abstractmethod
-    def judge(self, metric: Any) -> dict[str, Any]:
-        """The fields of the result, from the value of the expectation's one metric."""
+    def judge(self, metric: Any, runtime: dict[str, Any]) -> dict[str, Any]:
+        """The fields of the result, from the value of its one metric and GX's runtime configuration."""
 
     def _validate(
         self, metrics: dict, runtime_configuration: Any = None, execution_engine: Any = None
     ) -> dict:
-        return self.judge(*metrics.values())
+        return self.judge(next(iter(metrics.values())), runtime_configuration or {})
 
     @classmethod
     def _prescriptive_template(cls: Any, renderer_configuration: Any) -> Any:

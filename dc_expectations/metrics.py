@@ -7,7 +7,7 @@ resolver, which would run the check three more times.
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, ClassVar
 
 from great_expectations.execution_engine import (
@@ -28,11 +28,12 @@ from .kernel_tests import run_dchsic, run_dcmmd
 from .locations import with_variables
 from .promises import Promise, broken
 from .streams import spark_stream, sql_stream
+from .suspects import Drifted
 
 DOMAIN_KEYS = ("batch_id", "row_condition", "condition_parser")
 DECISION_KEYS = ("tolerance", "robustness", "alpha", "seed")
 KERNEL_KEYS = ("permutations", "kernel", "bandwidth", "method", "margin", *DECISION_KEYS)
-CHOICE_KEYS = ("period", "columns", "ignore", "types", "key", "private")
+CHOICE_KEYS = ("period", "columns", "ignore", "types", "key", "segment_by", "private")
 
 
 class Rows(MetricProvider):
@@ -43,7 +44,8 @@ class Rows(MetricProvider):
 
     @metric_value(engine=PandasExecutionEngine)
     def on_pandas(cls, execution_engine: Any, metric_domain_kwargs: Any, **_: Any) -> CheckedRows:
-        return CheckedRows.of(lambda: open_source(execution_engine.get_domain_records(metric_domain_kwargs)))
+        frame = cache(lambda: execution_engine.get_domain_records(metric_domain_kwargs))
+        return CheckedRows.of(lambda: open_source(frame()), lambda: list(filter(None, frame().index.names)))
 
     @metric_value(engine=SqlAlchemyExecutionEngine)
     def on_sql(cls, execution_engine: Any, metric_domain_kwargs: Any, **_: Any) -> CheckedRows:
@@ -135,6 +137,11 @@ class Drift(JobMetric):
         baseline = dc_dask.Baseline.coerce(arguments.pop("baseline"), seed=arguments["seed"])
         return Check(dc_dask.drift_job(baseline, **arguments), baseline.columns)
 
+    @classmethod
+    def start(cls, rows: CheckedRows, **arguments: Any) -> Promise:
+        result = super().start(rows, **arguments)
+        return lambda: Drifted(result(), rows)
+
 
 class Independence(JobMetric):
     metric_name = "dc_dask.independence"
@@ -164,10 +171,13 @@ class History(CheckMetric):
     @classmethod
     def start(cls, rows: CheckedRows, **arguments: Any) -> Promise:
         batch_id, record = arguments.pop("recorded_as"), arguments.pop("record")
+        given = {
+            name: value for name, value in arguments.items() if value is not None or name not in CHOICE_KEYS
+        }
 
-        def check() -> dc_dask.DriftResult:
-            monitor = dc_dask.Monitor(**arguments)
-            return monitor.check(rows.relayed(monitor.columns), batch_id, record=record)
+        def check() -> Drifted:
+            monitor = dc_dask.Monitor(**given)
+            return Drifted(monitor.check(rows.relayed(monitor.columns), batch_id, record=record), rows)
 
         return rows.drive(check)
 

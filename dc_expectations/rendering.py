@@ -5,6 +5,7 @@ GX escapes only the parameters of a string template. So users' text goes in para
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -14,11 +15,15 @@ from great_expectations.render.renderer_configuration import RendererValueType
 from great_expectations.render.util import parse_row_condition_string
 
 import dc_dask
+from dc_dask.checks.suspects import REASON
+from dc_dask.report.segments import where
+from dc_dask.report.text import shorten
 
 from .locations import shown_location
 
 # Data Docs turn dark with the reader's system, so a chart brings its own background.
 CHART = '<div style="display: inline-block; vertical-align: top; margin: 4px; background: white">{}</div>'
+LONGEST_CELL = 200
 
 
 class CheckRenderers:
@@ -95,7 +100,7 @@ class CheckRenderers:
             CHART.format(dc_dask.render_chart(chart, check=details["check"]))
             for chart in details.get("charts", ())
         )
-        return [*_findings_table(details), charts] if charts else _findings_table(details)
+        return [*_findings_table(details), *([charts] if charts else []), *_suspects(result.result)]
 
 
 def reason_of(result: Any) -> str:
@@ -115,12 +120,57 @@ def _findings_table(details: Mapping[str, Any]) -> list[RenderedTableContent]:
         *((f"{a} × {b}", "relationship changed") for a, b in details.get("drifted_pairs", ())),
         *((f"{a} × {b}", "related") for a, b in details.get("dependent_pairs", ())),
     ]
-    if not findings:
-        return []
-    cells: Any = [[_template("$cell", {"cell": cell}) for cell in row] for row in findings]
-    header: Any = [f'<span class="px-1">{title}</span>' for title in ("Column", "Finding")]
+    header = ["Column", "Finding"]
+    segments = _segments(details)
+    if segments:
+        header.append("Segment")
+    rows = [[*row, segments.get(row[0], "")][: len(header)] for row in findings]
+    return [_table(header, rows)] if rows else []
+
+
+def _segments(details: Mapping[str, Any]) -> dict[str, str]:
+    """By the title of their findings in the table."""
+    found = defaultdict(list)
+    for finding in details.get("findings", ()):
+        if finding["segment"]:
+            names = finding["columns"]
+            for title in {*names, " × ".join(names) or "all rows"}:
+                found[title].append(where(finding["segment"]))
+    return {title: "; ".join(dict.fromkeys(texts)) for title, texts in found.items()}
+
+
+def _suspects(fields: Mapping[str, Any]) -> list[Any]:
+    """The first of the rows that the result format asked for, and what it leaves out."""
+    lines = list(fields.get("details", {}).get("unlisted", ()))
+    entries = fields.get("partial_unexpected_index_list") or []
+    rows = fields.get("partial_unexpected_list") or []
+    if entries and isinstance(entries[0], dict):
+        rows = entries
+    elif entries:
+        rows = [
+            {"index": label} | row for label, row in zip(entries, rows or [{}] * len(entries), strict=False)
+        ]
+    if count := fields.get("unexpected_count"):
+        lines.insert(0, f"Suspect rows: {count:,} of {fields['element_count']:,}.")
+    sentences = [_template("$line", {"line": line}, tag="p") for line in lines]
+    if not rows:
+        return sentences
+    header = sorted(rows[0], key=lambda name: name == REASON)  # a stored result has its keys sorted
+    cells = [
+        ["null" if row[name] is None else shorten(row[name], LONGEST_CELL) for name in header] for row in rows
+    ]
+    return [*sentences, _table(header, cells)]
+
+
+def _table(header: list[str], rows: list[list[str]]) -> RenderedTableContent:
+    def line(texts: list[str]) -> Any:
+        # GX's style sheet comes from a CDN, and without it cells would run together.
+        return [
+            _template("$cell", {"cell": text}, styling={"styles": {"padding": "0 0.4em"}}) for text in texts
+        ]
+
     styling = {"body": {"classes": ["table-bordered", "table-sm", "my-3"]}}
-    return [RenderedTableContent(table=cells, header_row=header, styling=styling)]
+    return RenderedTableContent(table=list(map(line, rows)), header_row=line(header), styling=styling)
 
 
 def _template(template: str, params: Mapping[str, str], **options: Any) -> RenderedStringTemplateContent:

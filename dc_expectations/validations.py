@@ -7,6 +7,7 @@ from typing import Any
 from . import internals
 from .expectations import STORED_TYPES, ExpectTableToMatchHistory
 from .locations import shown_location
+from .result_formats import ASKS_FOR_ROWS, asks_for_rows
 
 
 def attend_validations() -> None:
@@ -16,7 +17,8 @@ def attend_validations() -> None:
 def _attended(run: Callable[..., Any], configurations: Sequence[Any], runtime: dict[str, Any]) -> Any:
     configurations = list(map(_keeping_batch_id, configurations))
     _refuse_rival_records(configurations)
-    results = run(configurations, runtime)
+    # GX fills in the format's defaults, after which they look like requests.
+    results = run(configurations, runtime | {ASKS_FOR_ROWS: asks_for_rows(runtime.get("result_format"))})
     for result in results:  # also those that GX itself makes of an error
         _hide_credentials(result.expectation_config)
     return results

@@ -15,6 +15,7 @@ from pandas.core.dtypes.cast import find_common_type
 from dc_dask import Scan
 
 from ..promises import Promise
+from ..result_formats import rows_to_list
 from .column_types import partition_types
 from .rows import Unexpected, concat
 from .rules import RULES, Rule
@@ -22,8 +23,6 @@ from .subjects import Subject
 from .uniqueness import RepeatSearch
 from .work import BatchWork, Domain, Request
 
-# Counts are exact, but the rows that are listed come to the client.
-MAX_INDEX_LIST = 100_000
 UNIQUENESS = ("column_values.unique", "compound_columns.unique")
 
 Recast = Callable[[pd.Series], pd.Series]
@@ -39,7 +38,7 @@ def _unexpected(work: BatchWork, metric: MetricConfiguration) -> Promise:
     searches = work.shared.setdefault((condition, domain.to_id(), repr(sorted(arguments.items()))), {})
     key = next(iter(searches)) if searches and part == "count" else repr(result_format)
     if key not in searches:
-        columns, limit = _shown_columns(work, subject, result_format), _limit(result_format)
+        columns, limit = _shown_columns(work, subject, result_format), rows_to_list(result_format)
         if condition in UNIQUENESS:
             repeats = RepeatSearch(work.rows(domain, columns), subject, limit, work.table.is_numbered)
             searches[key] = work.search(repeats)
@@ -54,12 +53,6 @@ def _judged_count(work: BatchWork, metric: MetricConfiguration) -> Promise:
     return work.count(
         metric.metric_domain_kwargs, subject.distinct_columns, lambda block: subject.judges(block).sum()
     )
-
-
-def _limit(result_format: dict) -> int:
-    if result_format.get("result_format") == "COMPLETE" or result_format.get("return_unexpected_index_query"):
-        return MAX_INDEX_LIST
-    return result_format.get("partial_unexpected_count", 0)
 
 
 def _shown_columns(work: BatchWork, subject: Subject, result_format: dict) -> list[Hashable]:

@@ -71,7 +71,24 @@ class BatchWork:
             self._choose_conversions()
             return self._source_for_checks.where(rows.select, rows.condition_columns)
 
-        return CheckedRows(open_rows, submit, queue.drive, self.table.optional_columns, on_dask=True)
+        def listed(scan: Scan[Any]) -> Promise:
+            numbered = Scan(
+                [*scan.columns, *rows.condition_columns],
+                lambda block: scan.summarize(rows.select(block)),
+                scan.merge,
+                self.table.is_numbered,
+            )
+            return queue.submit(as_job(numbered))
+
+        return CheckedRows(
+            open_rows,
+            submit,
+            queue.drive,
+            listed,
+            lambda: self.table.index_columns,
+            self.table.optional_columns,
+            on_dask=True,
+        )
 
     def scan(self, domain: Domain, scan: Scan[S]) -> Promise:
         """A scan of the domain's rows, as pandas would hold them."""

@@ -70,7 +70,7 @@ class CheckExpectation(CheckRenderers, ExpectationHooks, ABC):
         """Whether a check's result is what this expectation expects."""
         return details["passed"]
 
-    def judge(self, metric: Promise) -> dict[str, Any]:
+    def judge(self, metric: Promise, runtime: dict[str, Any]) -> dict[str, Any]:
         try:
             details = metric().to_dict()
         except Exception as error:  # reported as GX would, but without the credentials in any URL

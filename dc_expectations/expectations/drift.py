@@ -1,6 +1,7 @@
 """Expectations that a table has not changed: from a baseline, or from its own past."""
 
 import datetime
+from abc import ABC
 from typing import Any, ClassVar
 
 from great_expectations.compatibility import pydantic
@@ -12,10 +13,26 @@ from dc_dask.scanning.periods import period_code
 
 from ..locations import require_url_for_password
 from ..metrics import Drift, History
+from ..promises import Promise
+from ..result_formats import ASKS_FOR_ROWS
 from .base import CheckExpectation, as_location, as_names
 
 
-class ExpectTableToMatchBaseline(CheckExpectation):
+class DriftExpectation(CheckExpectation, ABC):
+    """Lists the suspect rows, if the result format asks for rows."""
+
+    tolerance_by_column: ClassVar[bool] = True
+
+    def judge(self, metric: Promise, runtime: dict[str, Any]) -> dict[str, Any]:
+        verdict = super().judge(metric, runtime)
+        if runtime.get(ASKS_FOR_ROWS) and "exception_info" not in verdict:
+            listing = metric().unexpected(runtime["result_format"])
+            verdict["result"] |= listing.fields
+            verdict["result"]["details"]["unlisted"] = listing.notes
+        return verdict
+
+
+class ExpectTableToMatchBaseline(DriftExpectation):
     """Expect the batch not to have drifted from a baseline, beyond what the tolerated rows could cause.
 
     Args:
@@ -32,7 +49,6 @@ class ExpectTableToMatchBaseline(CheckExpectation):
     success_keys: ClassVar[tuple[str, ...]] = Drift.value_keys
     args_keys: ClassVar[tuple[str, ...]] = ("baseline",)
     location_keys: ClassVar[tuple[str, ...]] = ("baseline",)
-    tolerance_by_column: ClassVar[bool] = True
     sentence: ClassVar[str] = "rows must match the baseline $baseline"
 
     @pydantic.validator("baseline", pre=True)
@@ -40,7 +56,7 @@ class ExpectTableToMatchBaseline(CheckExpectation):
         return as_location(value, "call `baseline.save(path)` first")
 
 
-class ExpectTableToMatchHistory(CheckExpectation):
+class ExpectTableToMatchHistory(DriftExpectation):
     """Expect the batch to be like the table's recent good batches, and record it as a `dc_dask.Monitor` does.
 
     Args:
@@ -61,6 +77,7 @@ class ExpectTableToMatchHistory(CheckExpectation):
     ignore: list[str] | SuiteParameterDict | None = None
     types: dict[str, str] | None = None
     key: list[str] | SuiteParameterDict | None = None
+    segment_by: list[str] | SuiteParameterDict | None = None
     private: pydantic.StrictBool | list[str] | SuiteParameterDict | None = None
     recorded_as: str | None = None
     """Holds `batch_id` during a validation and in its result, where GX puts an id of its own in that one."""
@@ -69,7 +86,6 @@ class ExpectTableToMatchHistory(CheckExpectation):
     success_keys: ClassVar[tuple[str, ...]] = History.value_keys
     args_keys: ClassVar[tuple[str, ...]] = ("history", "name", "batch_id")
     location_keys: ClassVar[tuple[str, ...]] = ("history", "recorded_as")
-    tolerance_by_column: ClassVar[bool] = True
     sentence: ClassVar[str] = "batch $batch_id must match the past batches of $name in $history"
 
     @pydantic.validator("history", pre=True)
@@ -92,7 +108,7 @@ class ExpectTableToMatchHistory(CheckExpectation):
     def _require_period(cls, value: Any) -> Any:
         return value if value is None or is_suite_parameter(value) else period_code(value)
 
-    @pydantic.validator("ignore", "key", pre=True)
+    @pydantic.validator("ignore", "key", "segment_by", pre=True)
     def _require_names(cls, value: Any) -> Any:
         return as_names(value)
 

@@ -62,8 +62,8 @@ class ExpectColumnsToBeDependent(IndependenceExpectation):
         # An empty batch or a missing column also fails the check, but has no p-value and shows nothing.
         return not details["passed"] and details["pvalue"] is not None
 
-    def judge(self, metric: Promise) -> dict[str, Any]:
-        verdict = super().judge(metric)
+    def judge(self, metric: Promise, runtime: dict[str, Any]) -> dict[str, Any]:
+        verdict = super().judge(metric, runtime)
         if verdict["success"] and self.min_share and verdict["result"]["observed_value"] < self.min_share:
             details = verdict["result"]["details"]
             details["reason"] += f" That is less than `min_share`, which is {self.min_share}."

@@ -123,6 +123,11 @@ def test_options_reach_the_monitor_and_may_be_suite_parameters(context, tmp_path
     assert b"Lisbon" not in (tmp_path / "new.db").read_bytes()
 
 
+def test_segment_by_reaches_the_monitor(context, tmp_path):
+    expectation = matches(tmp_path / "new.db", segment_by="aisle")
+    assert "`segment_by` names 'aisle'" in error_of(pandas_batch(context, sales(0)).validate(expectation))
+
+
 def test_only_one_expectation_may_record_a_batch(context, history):
     batch = pandas_batch(context, sales(41, cents=True))
     with pytest.raises(ValueError, match="record=False"):

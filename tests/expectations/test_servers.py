@@ -40,11 +40,14 @@ def test_results_are_those_of_pandas(request, context, history, tmp_path, load):
         dce.ExpectColumnsToPassDcMMD(columns="basket", reference=tmp_path / "train.parquet", **some),
         dce.ExpectColumnsToPassDcHSIC(x_columns="basket", y_columns="price", robustness=0),
     ]
-    actual = validate(load(request, context, frame, tmp_path / "batch.parquet"), expectations)
-    expected = validate(pandas_batch(context, frame), expectations)
+    listing = {"result_format": {"result_format": "COMPLETE", "unexpected_index_column_names": ["items"]}}
+    actual = validate(load(request, context, frame, tmp_path / "batch.parquet"), expectations, **listing)
+    expected = validate(pandas_batch(context, frame), expectations, **listing)
     assert [(result.success, error_of(result)) for result in actual] == [(False, "")] * 3
     for ours, theirs in zip(actual, expected, strict=True):
         assert ours.result["details"]["rows"] == theirs.result["details"]["rows"]
         assert ours.result["observed_value"] == pytest.approx(theirs.result["observed_value"], rel=1e-4)
+    assert actual[0].result["unexpected_count"] > len(frame) / 2
+    assert actual[0].result["unexpected_index_list"] == expected[0].result["unexpected_index_list"]
     # The second run was a retry, since both engines gave the monitor the same cells.
     assert len(dc_dask.Monitor(history=history, name="sales").history(superseded=True).query("~passed")) == 1

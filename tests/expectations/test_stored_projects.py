@@ -13,7 +13,7 @@ import great_expectations.expectations as gxe
 import pytest
 
 import dc_expectations as dce
-from tests.expectations.support import drifted, orders, pandas_batch, quiet
+from tests.expectations.support import drifted, error_of, orders, pandas_batch, quiet, sales
 
 RUN_CHECKPOINTS = """
 import json, sys
@@ -145,6 +145,32 @@ def test_a_project_of_the_first_release_opens_whole(tmp_path, baseline, monkeypa
     *after, tripwire = json.loads(Path("gx/expectations/orders.json").read_text())["expectations"]
     assert after == before
     assert "import dc_expectations" in tripwire["kwargs"]["column"]
+
+
+def test_a_suite_of_the_second_release_keeps_its_meaning_and_its_text(tmp_path, history, monkeypatch):
+    stored = Path(__file__).parent / "stored/v0.2.0/sales.json"
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SALES_HISTORY", history)
+    sales(0).to_parquet("train.parquet")
+    context = quiet(open_project(tmp_path))
+    copy = Path(shutil.copy(stored, "gx/expectations"))
+    suite = context.suites.get("sales")
+    batch = pandas_batch(context, sales(41, cents=True))
+    results = batch.validate(suite, expectation_parameters={"day": "2024-02-01"}).results
+    verdicts = {each.expectation_config.id: (each.success, error_of(each)) for each in results}
+    expected = [False, False, False, False, True, True]
+    assert [verdicts[each.id] for each in suite.expectations] == [(success, "") for success in expected]
+
+    plain_history, _, plain_mmd, _, plain_hsic, _ = suite.expectations
+    assert plain_history.record
+    for each in (plain_mmd, plain_hsic):
+        options = (each.permutations, each.kernel, each.bandwidth, each.method, each.margin)
+        assert options == (500, "gaussian", "auto", "auto", "published")
+    for each in (plain_history, plain_mmd, plain_hsic):
+        assert (each.tolerance, each.robustness, each.alpha, each.seed) == (0.01, None, 0.05, 0)
+
+    suite.save()
+    assert json.loads(copy.read_text())["expectations"] == json.loads(stored.read_text())["expectations"]
 
 
 def add_with_suite(context, expectation):
