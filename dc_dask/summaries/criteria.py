@@ -128,7 +128,8 @@ class IsAmong(OnChannel, frozen=True):
     ids: list[int]
 
     def holds(self, rows: Rows) -> Mask:
-        return np.isin(rows.ids(self.channel), np.array(self.ids, np.uint64))
+        # The table that NumPy 2.0 would otherwise use overflows on large hashes.
+        return np.isin(rows.ids(self.channel), np.array(self.ids, np.uint64), kind="sort")
 
 
 class IsNoneOf(IsAmong, frozen=True):
@@ -158,7 +159,7 @@ class IsInSegment(Criterion, frozen=True):
 
     def holds(self, rows: Rows) -> Mask:
         ids = segment_ids([rows.column(name) for name in self.columns])
-        return np.isin(ids, np.array(self.ids, np.uint64), invert=self.inverted)
+        return np.isin(ids, np.array(self.ids, np.uint64), invert=self.inverted, kind="sort")
 
 
 class IsInFile(Criterion, frozen=True):
