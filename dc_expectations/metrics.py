@@ -171,12 +171,9 @@ class History(CheckMetric):
     @classmethod
     def start(cls, rows: CheckedRows, **arguments: Any) -> Promise:
         batch_id, record = arguments.pop("recorded_as"), arguments.pop("record")
-        given = {
-            name: value for name, value in arguments.items() if value is not None or name not in CHOICE_KEYS
-        }
 
         def check() -> Drifted:
-            monitor = dc_dask.Monitor(**given)
+            monitor = dc_dask.Monitor(**arguments)
             return Drifted(monitor.check(rows.relayed(monitor.columns), batch_id, record=record), rows)
 
         return rows.drive(check)

@@ -34,7 +34,7 @@ TYPE_NAMES = [
 ]
 # In its oldest release, GX's pandas engine raises if a row is left out.
 PAIR_SETS_NEED_EVERY_ROW = gx.__version__.startswith("1.20.")
-RARER_IN_A_SUITE = 5  # more make a longer search
+RARER_IN_A_SUITE = 3  # more make a longer search
 
 
 @dataclass
