@@ -172,3 +172,16 @@ def only_result(run):
 
 def visible_text(markup):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", "", markup)).split())
+
+
+ENGINES = ["pandas", "dask", "parquet", "csv", "sqlite"]
+
+
+def batch_on(engine, context, frame, folder):
+    path = folder / f"batch.{engine}"
+    if engine in ("parquet", "csv"):
+        getattr(frame, f"to_{engine}")(path, index=False)
+        return file_batch(context, engine, path)
+    if engine == "sqlite":
+        return sql_batch(context.data_sources.add_sqlite("db", connection_string=f"sqlite:///{path}"), frame)
+    return {"pandas": pandas_batch, "dask": dask_batch}[engine](context, frame)

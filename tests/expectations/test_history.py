@@ -16,6 +16,8 @@ from great_expectations.expectations.row_conditions import Column
 import dc_dask
 import dc_expectations as dce
 from tests.expectations.support import (
+    ENGINES,
+    batch_on,
     checkpoint_of,
     counted_frame,
     dask_batch,
@@ -25,7 +27,6 @@ from tests.expectations.support import (
     pandas_batch,
     quiet,
     sales,
-    sql_batch,
     validate,
     visible_text,
 )
@@ -71,16 +72,10 @@ def test_a_stored_checkpoint_records_each_day_and_knows_a_retry_and_an_accepted_
     assert accepted.result["details"]["reason"].startswith("Accepted")
 
 
-@pytest.mark.parametrize("engine", ["pandas", "dask", "parquet", "csv", "sqlite"])
+@pytest.mark.parametrize("engine", ENGINES)
 def test_each_engine_records_what_a_monitor_would(context, history, tmp_path, engine):
-    frame, path = sales(41, cents=True), tmp_path / f"batch.{engine}"
-    if engine in ("parquet", "csv"):
-        getattr(frame, f"to_{engine}")(path, index=False)
-        batch = file_batch(context, engine, path)
-    elif engine == "sqlite":
-        batch = sql_batch(context.data_sources.add_sqlite("db", connection_string=f"sqlite:///{path}"), frame)
-    else:
-        batch = {"pandas": pandas_batch, "dask": dask_batch}[engine](context, frame)
+    frame = sales(41, cents=True)
+    batch = batch_on(engine, context, frame, tmp_path)
     monitor = dc_dask.Monitor(history=history, name="sales")
     direct = monitor.check(frame[frame["items"] > 0], TODAY, record=False)
     result = batch.validate(matches(history, row_condition=Column("items") > 0))

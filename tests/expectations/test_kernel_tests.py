@@ -17,14 +17,14 @@ import dc_dask
 import dc_expectations as dce
 from dc_expectations import matrices
 from tests.expectations.support import (
+    ENGINES,
+    batch_on,
     checkpoint_of,
     cut,
     dask_batch,
     error_of,
-    file_batch,
     pandas_batch,
     quiet,
-    sql_batch,
     validate,
     visible_text,
 )
@@ -77,21 +77,12 @@ def assert_is(result, direct):
     json.dumps(result.to_json_dict(), allow_nan=False)
 
 
-@pytest.mark.parametrize("engine", ["pandas", "dask", "parquet", "csv", "sqlite"])
+@pytest.mark.parametrize("engine", ENGINES)
 def test_results_are_those_of_the_tests(context, reference, tmp_path, engine):
-    frame, path = features(1, shift=3), tmp_path / f"batch.{engine}"
+    frame = features(1, shift=3)
     as_text = frame.assign(embedding=[json.dumps(each.tolist()) for each in frame["embedding"]])
-    if engine in ("parquet", "csv"):
-        getattr(frame if engine == "parquet" else as_text, f"to_{engine}")(path, index=False)
-        batch = file_batch(context, engine, path)
-    elif engine == "sqlite":
-        batch = sql_batch(
-            context.data_sources.add_sqlite("db", connection_string=f"sqlite:///{path}"), as_text
-        )
-    else:
-        batch = (
-            dask_batch(context, cut(frame, [100, 100])) if engine == "dask" else pandas_batch(context, frame)
-        )
+    stored = {"csv": as_text, "sqlite": as_text, "dask": cut(frame, [100, 100])}.get(engine, frame)
+    batch = batch_on(engine, context, stored, tmp_path)
     two_sample = {"kernel": "laplace", "alpha": 0.02, "seed": 3, "margin": "sharp"}
     paired = {"kernel": ("gaussian", "imq"), "bandwidth": (2.0, "auto"), "method": "grouped"}
     drift, related, unrelated = validate(

@@ -11,15 +11,15 @@ from great_expectations.expectations.row_conditions import Column
 import dc_dask
 import dc_expectations as dce
 from tests.expectations.support import (
+    ENGINES,
+    batch_on,
     checkpoint_of,
     counted_frame,
     dask_batch,
-    file_batch,
     only_result,
     pandas_batch,
     quiet,
     sales,
-    sql_batch,
     visible_text,
 )
 from tests.services import run_chromium
@@ -68,16 +68,10 @@ def test_no_row_is_listed_unasked(context, matches, result_format):
     assert set(result.result) == {"observed_value", "details"}
 
 
-@pytest.mark.parametrize("engine", ["pandas", "dask", "parquet", "csv", "sqlite"])
+@pytest.mark.parametrize("engine", ENGINES)
 def test_each_engine_lists_the_same_rows_and_no_private_cell(context, matches, tmp_path, engine):
-    frame, path = broken(), tmp_path / f"batch.{engine}"
-    if engine in ("parquet", "csv"):
-        getattr(frame, f"to_{engine}")(path, index=False)
-        batch = file_batch(context, engine, path)
-    elif engine == "sqlite":
-        batch = sql_batch(context.data_sources.add_sqlite("db", connection_string=f"sqlite:///{path}"), frame)
-    else:
-        batch = {"pandas": pandas_batch, "dask": dask_batch}[engine](context, frame)
+    frame = broken()
+    batch = batch_on(engine, context, frame, tmp_path)
     expectation = matches(row_condition=Column("shop") != "Porto")
 
     named = batch.validate(expectation, result_format=EVERYTHING)
