@@ -6,7 +6,8 @@ from typing import Any
 
 from . import internals
 from .expectations import STORED_TYPES, ExpectTableToMatchHistory
-from .locations import without_credentials
+from .locations import shown_location
+from .result_formats import ASKS_FOR_ROWS, asks_for_rows
 
 
 def attend_validations() -> None:
@@ -16,7 +17,8 @@ def attend_validations() -> None:
 def _attended(run: Callable[..., Any], configurations: Sequence[Any], runtime: dict[str, Any]) -> Any:
     configurations = list(map(_keeping_batch_id, configurations))
     _refuse_rival_records(configurations)
-    results = run(configurations, runtime)
+    # GX fills in the format's defaults, after which they look like requests.
+    results = run(configurations, runtime | {ASKS_FOR_ROWS: asks_for_rows(runtime.get("result_format"))})
     for result in results:  # also those that GX itself makes of an error
         _hide_credentials(result.expectation_config)
     return results
@@ -52,4 +54,4 @@ def _refuse_rival_records(configurations: Sequence[Any]) -> None:
 def _hide_credentials(configuration: Any) -> None:
     if expectation := STORED_TYPES.get(configuration.type):
         for key in expectation.location_keys:
-            configuration.kwargs[key] = without_credentials(str(configuration.kwargs[key]))
+            configuration.kwargs[key] = shown_location(str(configuration.kwargs[key]))
