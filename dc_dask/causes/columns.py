@@ -19,7 +19,8 @@ _MOST_COMPARED = 50
 _FAR_FROM_OWN, _NEARER = 0.4, 2
 # A label is gone, or new, at this part of its share on the other side.
 _GONE_PART = 0.05
-_SIMILAR_SHARES = 2
+_SIMILAR_SHARES = 4
+_FEW_VALUES = 50
 # A shift makes every row suspect if it takes this share of them out of the usual range.
 _MOSTLY = 0.5
 
@@ -45,6 +46,8 @@ def with_shifts(clues: list[Clue], past: Past) -> list[Clue]:
         contrast = _own_contrast(clue, past) if clue.lead and clue.lead.sort != "nulls" else None
         if contrast is None or contrast.usual is None or (today := contrast.today) is None:
             continue
+        if _is_placeholder(clue, contrast):  # the bulk may have strayed by nature besides
+            continue
         is_private = past.layout.by_name[contrast.key.column].private
         if (shift := shift_of(contrast.usual, today, contrast.holds)) and not (is_private and shift.offset):
             shifted = _shifted(clue, contrast, shift, past)
@@ -58,6 +61,17 @@ def with_shifts(clues: list[Clue], past: Past) -> list[Clue]:
 
 def with_renames(clues: list[Clue], past: Past) -> list[Clue]:
     return [_renamed(clue, past) or clue for clue in clues]
+
+
+def _is_placeholder(clue: Clue, contrast: Contrast) -> bool:
+    is_varied = contrast.histogram is not None and len(contrast.histogram.counts) > _FEW_VALUES
+    return bool(
+        clue.lead
+        and clue.lead.sort == "value"
+        and not clue.lead.share.before
+        and is_varied
+        and clue.lead.share.after < _MOSTLY
+    )
 
 
 def _own_contrast(clue: Clue, past: Past) -> Contrast | None:

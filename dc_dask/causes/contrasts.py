@@ -245,7 +245,7 @@ class PastWindow:
         if track.values.unlisted[:-1].any() or len(known) > _MOST_LISTED:
             return None
         today = track.counts[-1]
-        is_known = np.isin(today.hashes, known)
+        is_known = np.isin(today.hashes, known, kind="sort")
         unseen = np.r_[0, track.values.first_seen[1:-1], today.total - today.counts[is_known].sum()]
         return Novelty(IsNoneOf(track.channel.key, known.tolist()), self._move(unseen, track.present))
 

@@ -8,7 +8,7 @@ import typer
 
 from dc_dask.stats.shares import parse_share
 
-TABLE_HELP = "A file, folder, quoted glob or URL of Parquet, CSV or JSON Lines."
+TABLE_HELP = "A file, folder, quoted glob or URL; a Delta or Iceberg table; or a database URL?table=NAME."
 
 BaselineSource = Annotated[
     str,
