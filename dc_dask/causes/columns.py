@@ -1,6 +1,7 @@
 """What happened to whole columns: two swapped, a constant factor or offset, or a label renamed."""
 
 import itertools
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +22,7 @@ _FAR_FROM_OWN, _NEARER = 0.4, 2
 _GONE_PART = 0.05
 _SIMILAR_SHARES = 4
 _FEW_VALUES = 50
+_AS_MANY = 0.2
 # A shift makes every row suspect if it takes this share of them out of the usual range.
 _MOSTLY = 0.5
 
@@ -57,6 +59,16 @@ def with_shifts(clues: list[Clue], past: Past) -> list[Clue]:
         one = absorbing(first.finding, [each.finding for each in others], "changed alike")
         clues = replacing(clues, [first, *others], Clue(one, first.share))
     return clues
+
+
+def with_repeats_joined(clues: list[Clue], past: Past) -> list[Clue]:
+    """Rows that came twice repeat all of their identifiers."""
+    if not (repeats := [clue for clue in clues if clue.finding.kind == "duplicates"]):
+        return clues
+    first, *rest = repeats
+    others = [clue for clue in rest if math.isclose(clue.share, first.share, rel_tol=_AS_MANY)]
+    one = absorbing(first.finding, [clue.finding for clue in others], "repeated as often")
+    return replacing(clues, [first, *others], Clue(one, first.share))
 
 
 def with_renames(clues: list[Clue], past: Past) -> list[Clue]:
@@ -118,7 +130,7 @@ def _shifted(clue: Clue, contrast: Contrast, shift: Shift, past: Past) -> Clue:
 
 def _renamed(clue: Clue, past: Past) -> Clue | None:
     contrast = _own_contrast(clue, past) if clue.lead and clue.lead.sort != "nulls" else None
-    if contrast is None or contrast.holds != "labels":
+    if contrast is None or past.layout.by_name[contrast.key.column].kind != "category":
         return None
     assert clue.lead
     shares = contrast.values

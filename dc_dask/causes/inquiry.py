@@ -49,6 +49,7 @@ class Inquiry:
         if past is None:
             return cls(layout, clues, None)
         for explain in (
+            columns.with_repeats_joined,
             columns.with_swaps,
             columns.with_renames,
             mixes.with_missing_segment,
@@ -67,9 +68,8 @@ class Inquiry:
     def columns(self) -> list[str]:
         """Those that the sample must have."""
         assert self.search
-        keys = [clue.lead.contrast.key for clue in self._open if clue.lead] + [
-            each.key for each in self.search.candidates
-        ]
+        keys = [key for clue in self._open if clue.lead for key in clue.lead.criterion.channels]
+        keys += [each.key for each in self.search.candidates]
         return list(dict.fromkeys(self.layout.column_of(key.column) for key in keys))
 
     def findings_from(self, sample: Sample) -> list[Finding]:

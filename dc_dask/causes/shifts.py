@@ -16,6 +16,8 @@ _CLOSE_FIT = 0.12
 _EXPLAINED = 5
 # A unit this many times off is plain even in a column whose shape varies, or in a few rows.
 _GROSS_FACTOR, _LOOSE_FIT = 8, 0.5
+# Nanoseconds for seconds are within this. Numbers that were this varied stay so under a factor.
+_LARGEST_FACTOR, _VARIED = 1e13, 8
 # One of the two must fit this much better than the other.
 _CLEARLY_BETTER = 1.5
 # A gross factor within this ratio of a power of ten, times what the fit leaves open, is taken for it.
@@ -45,7 +47,7 @@ class Shift:
 def shift_of(usual: Floats, today: Floats, holds: str) -> Shift | None:
     """From quantiles at `RANKS`. None unless one kind of shift plainly fits."""
     shift = _shift_of_body(usual[_BODY], today[_BODY], holds)
-    if shift is None:
+    if shift is None or not math.isfinite(shift.offset):
         return None
     # The bulk may have strayed by nature while some rows broke.
     low, high = usual[_NEARLY_ALL][[0, -1]]
@@ -87,7 +89,10 @@ def _factor(usual: Floats, today: Floats) -> float | None:
     is_flipped = usual.sum() * today.sum() < 0
     today = today[::-1] if is_flipped else today
     usable = (usual != 0) & (today != 0)
-    return float(np.median(today[usable] / usual[usable])) or None if usable.any() else None
+    if not usable.any() or 2 * len(np.unique(today)) < min(_VARIED, len(np.unique(usual))):
+        return None
+    factor = float(np.median(today[usable] / usual[usable]))
+    return factor if 1 / _LARGEST_FACTOR < abs(factor) < _LARGEST_FACTOR else None
 
 
 def _snapped(factor: float, misfit: float) -> float:

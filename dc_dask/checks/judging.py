@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from dc_dask.causes.contrasts import Past, PastReference, PastWindow
 from dc_dask.causes.inquiry import Inquiry
 from dc_dask.causes.segments import segment_findings
@@ -78,7 +80,8 @@ class Judged:
         """With what the sample of `second_read` adds. One of another size is no longer of this batch."""
         if sample.table_rows != self._bare.rows:
             return self.result
-        return self._with(self.inquiry.findings_from(sample))
+        with np.errstate(over="ignore", invalid="ignore"):  # garbage may be as large as a float can be
+            return self._with(self.inquiry.findings_from(sample))
 
     def _with(self, findings: list[Finding]) -> DriftResult:
         if not findings:
@@ -136,9 +139,11 @@ def judge_case(case: Case, settings: Settings) -> Judged:
         **settings.reported(),
     )
     shares = [1.0] * len(plain) + [float(verdict.outcome.changed_share) for _, verdict in judged]
-    inquiry = Inquiry.of(
-        list(zip(findings, shares, strict=True)), case.layout, case.past if findings else None
-    )
+    layout = case.layout.without_columns(case.summary.heading.missing) if findings else case.layout
+    with np.errstate(over="ignore", invalid="ignore"):
+        inquiry = Inquiry.of(
+            list(zip(findings, shares, strict=True)), layout, case.past if findings else None
+        )
     extent = reasons.extent_of(findings, judged[0][1] if judged and not plain else None, settings)
     return Judged(findings, inquiry, bare, extent)
 

@@ -114,9 +114,10 @@ def drift(
         result = dc_dask.check_drift(
             batch, baseline, seed=seed, encoding=encoding, progress=show_progress(), **settings
         )
-        _report(result.to_dict(), html, json)
-        if suspect_rows:
-            write_suspects(suspect_rows, [Failure(None, batch, result)], encoding=encoding, quiet=json)
+    _report(result.to_dict(), html, json)
+    if suspect_rows:
+        with computing(scheduler):
+            write_suspects(suspect_rows, [Failure(None, batch, result)], encoding)
     finish(result.passed)
 
 

@@ -127,7 +127,7 @@ def monitor(
         with computing(scheduler):
             tables = watcher.tables_of(failed, batches, batch_by=batch_by)
             failures = [Failure(each, table, watcher.result(each)) for each, table in tables.items()]
-            write_suspects(suspect_rows, failures, encoding=encoding, quiet=json)
+            write_suspects(suspect_rows, failures, encoding)
     if errors := [row for row in rows if row["status"] == "error"]:
         print_line(f"Error: {len(errors):,} could not be checked. {errors[0]['reason']}", stderr=True)
         sys.exit(COULD_NOT_RUN)

@@ -54,15 +54,15 @@ def check_suspects_file(url: str, inputs: list[str]) -> None:
             )
 
 
-def write_suspects(url: str, failures: Iterable[Failure], *, encoding: str | None, quiet: bool) -> None:
+def write_suspects(url: str, failures: Iterable[Failure], encoding: str | None) -> None:
     """The file is written even if there are none, so that it is never stale."""
-    frames, kind = _frames(failures, encoding, quiet), _kind_of(url)
+    frames, kind = _frames(failures, encoding), _kind_of(url)
     with tempfile.TemporaryFile() as file:
         count = _write_csv(frames, file) if kind is _KINDS[".csv"] else _write_parquet(frames, file)
         file.flush()
         with mmap.mmap(file.fileno(), 0) as content:
             write_file(url, kind, content)
-    print_line(f"Wrote {count:,} suspect {'row' if count == 1 else 'rows'} to {redact(url)}.", stderr=quiet)
+    print_line(f"Wrote {count:,} suspect {'row' if count == 1 else 'rows'} to {redact(url)}.", stderr=True)
 
 
 def _kind_of(url: str) -> Kind:
@@ -71,7 +71,7 @@ def _kind_of(url: str) -> Kind:
     return kind
 
 
-def _frames(failures: Iterable[Failure], encoding: str | None, quiet: bool) -> Iterator["pd.DataFrame"]:
+def _frames(failures: Iterable[Failure], encoding: str | None) -> Iterator["pd.DataFrame"]:
     """One partition at a time, all with the same columns."""
     import pandas as pd
 
@@ -80,7 +80,7 @@ def _frames(failures: Iterable[Failure], encoding: str | None, quiet: bool) -> I
     lazy = []
     for batch_id, table, result in failures:
         if note := rowless_note(result):
-            print_line(note if batch_id is None else f"{batch_id}: {note}", stderr=quiet)
+            print_line(note if batch_id is None else f"{batch_id}: {note}", stderr=True)
         with warnings.catch_warnings(action="ignore", category=dc_dask.NoParticularRowsWarning):
             rows = dc_dask.suspect_rows(table, result, encoding=encoding)
         lazy.append((rows, {} if batch_id is None else {_BATCH: batch_id}))

@@ -42,6 +42,8 @@ _OTHER_QUANTILES = {
 _LEAST_MOVE, _AROUND = 0.1, 0.2
 # It rests on a common value if the ranks within this of it do too.
 _TIED = 0.04
+# So does any quantile of a flag, even one at the edge between its values.
+_FLAG_VALUES = 2
 # Then it may jump across this many widths of the usual range.
 _JUMP = 1.5
 _ROUNDING = 1e-4
@@ -326,7 +328,8 @@ def _quantile(track: Track, name: str, rank: int) -> Quantile:
         return last - first
 
     # A quantile that rests on a common value stands still for long and then jumps, so its errors say little.
-    move = _LEAST_MOVE * stretch(_AROUND) if stretch(_TIED) else _JUMP * (high - low)
+    is_tied = not stretch(_TIED) or len(np.unique(usual)) <= _FLAG_VALUES
+    move = _JUMP * (high - low) if is_tied else _LEAST_MOVE * stretch(_AROUND)
     floor, gross = (
         math.log1p(max(each, least, _ROUNDING * abs(usual[rank])) / math.hypot(width, usual[rank]))
         for each in (move, _GROSS_SPREADS * spread)

@@ -72,6 +72,7 @@ class Profile(Struct, frozen=True):
     def of(cls, summary: Summary, layout: Layout, earlier: Sequence["Profile"] = ()) -> "Profile":
         """A value's rows in the last few `earlier` profiles count towards those that let it be shown."""
         found = summary.states
+        layout = layout.without_columns(summary.heading.missing) if summary.heading.missing else layout
         states: dict[str, Sum | Counts | Quantiles | Distinct] = {}
         for identity in layout.identities:
             if (sample := found.get(keys.sample(identity))) and sample.total:

@@ -299,3 +299,21 @@ def test_suspect_rows_says_why_it_cannot_answer(baseline):
         dc_dask.suspect_rows(BATCH, dc_dask.check_independence(BATCH, x="price", y="weight"))
     with warnings.catch_warnings(action="error"):
         assert dc_dask.suspect_rows(BATCH, dc_dask.check_drift(BATCH, baseline)).shape == (0, 7)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_damage_is_explained_without_an_error_or_a_warning(check, seed):
+    rng = np.random.default_rng(seed)
+    batch = pd.concat([BATCH, BATCH[SOME]], ignore_index=True) if seed % 2 else BATCH
+    gone, *broken = rng.permutation(list(BATCH))[:3]
+    for column in broken:
+        struck = [batch.index >= 0, batch.store == 2, batch.index < 500][rng.integers(3)]
+        cell = [None, "junk", np.inf, 1e308, pd.Timestamp(0)][rng.integers(5)]
+        batch = batch.assign(**{column: batch[column].astype(object).mask(struck, cell)})
+    batch = batch.drop(columns=gone) if seed == 3 else batch
+    with warnings.catch_warnings(action="error", category=RuntimeWarning):
+        result = check(batch)
+    assert not result.passed
+    json.dumps(result.to_dict(), allow_nan=False)
+    with warnings.catch_warnings(action="ignore", category=dc_dask.NoParticularRowsWarning):
+        assert bool(suspects(batch, result)) == any(each.has_rows for each in result.findings)

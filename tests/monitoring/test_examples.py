@@ -3,16 +3,20 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
+
 ROOT = Path(__file__).parents[2]
 
 
-def test_the_etl_job_quarantines_the_bad_day_and_can_be_retried(tmp_path):
+def test_the_etl_job_quarantines_the_bad_rows_and_can_be_retried(tmp_path):
     job = runpy.run_path(ROOT / "examples/quarantine.py")["main"]
     for _ in range(2):
         job(tmp_path)
-        assert sorted(path.stem[-2:] for path in (tmp_path / "published").iterdir()) == ["01", "02", "04"]
+        published = [pd.read_parquet(path) for path in sorted((tmp_path / "published").iterdir())]
+        held = pd.read_parquet(tmp_path / "quarantine/2024-03-03.parquet")
+        assert [len(day) for day in published] == [5000, 5000, 5000 - len(held), 5000]
+        assert (set(held.country), set(published[2].country)) == ({"FR"}, {"DE", "US"})
         assert "price" in (tmp_path / "quarantine/2024-03-03.html").read_text(encoding="utf-8")
-        assert (tmp_path / "quarantine/2024-03-03.parquet").exists()
 
 
 def test_a_year_of_flights_alarms_on_the_planted_faults_and_little_else(tmp_path):

@@ -45,7 +45,12 @@ FAULTS = {
     "nulls": (lambda b: overwrite(b, 0.1, weight=None), "nulls", ("weight",), "rose from 0% to 9.9%"),
     "rounded": (lambda b: b.assign(price=b.price.round()), "format", ("price",), "with decimals"),
     "renamed": (lambda b: b.replace({"country": {"FR": "FRA"}}), "labels", ("country",), "new label 'FRA'"),
-    "vanished": (lambda b: b.replace({"country": {"NL": "DE"}}), "labels", ("country",), "'NL' went from"),
+    "vanished": (
+        lambda b: b.replace({"country": {"NL": "DE"}}),
+        "labels",
+        ("country",),
+        "country is NL are missing",
+    ),
     "reshaped": (lambda b: b.assign(sku=b.sku.str.replace("-", "_")), "format", ("sku",), "A_9"),
     "shifted": (lambda b: b.assign(at=b["at"] + pd.Timedelta(hours=6)), "time", ("at",), "at: "),
     "1970": (lambda b: overwrite(b, 0.1, at=pd.Timestamp(0)), "time", ("at",), "decades"),
@@ -278,3 +283,23 @@ def test_a_backtest_learns_unless_it_is_given_a_baselines_end():
 def test_a_monitor_with_a_baseline_does_not_learn(monitor):
     with pytest.raises(ValueError, match="does not learn"):
         monitor.learn(past(3), batch_by="at")
+
+
+def test_an_even_flag_breaks_no_past_batch(tmp_path):
+    def flagged(batch, day):
+        return batch.assign(paid=np.random.default_rng(day).random(len(batch)) < 0.5)
+
+    monitor = dc_dask.Monitor(history=tmp_path / "drift.db")
+    assert monitor.learn(past(20, flagged), batch_by="at") == []
+    assert monitor.check(sales(20).assign(paid=True), date(20)).drifted_columns == ["paid"]
+
+
+@pytest.mark.parametrize("column", ["weight", "price", "country"])
+def test_a_missing_column_is_named_alone_though_others_are_linked(tmp_path, column):
+    def linked(batch, day):
+        return batch.assign(tax=(batch.price / 5).round(2), boxes=batch.weight // 3)
+
+    monitor = dc_dask.Monitor(history=tmp_path / "drift.db")
+    monitor.learn(past(16, linked), batch_by="at")
+    result = monitor.check(linked(sales(16), 16).drop(columns=column), date(16))
+    assert [(each.kind, each.columns) for each in result.findings] == [("schema", (column,))]
