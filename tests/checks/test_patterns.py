@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from benchmarks.attacks import keeps_its_level
 from dc_dask import Baseline, check_drift, check_independence
 from dc_dask.stats.patterns import Grids, linked_cells, risen_cells
 from dc_dask.stats.tallies import GROUPS
@@ -72,6 +73,17 @@ def test_tolerated_rows_that_all_pull_one_way_move_all_numbers_too_little():
     pull = attacked.signals.statistic["all numbers"] - clean.signals.statistic["all numbers"]
     assert 0 < pull < 60 * math.sqrt(2) / 500
     assert attacked.passed
+
+
+def wide_alarm(seed, bad):
+    """The bad rows lie far out along the chance difference between the two tables."""
+    reference, batch = numbers(2 * seed, 200, 6), numbers(2 * seed + 1, 200, 6)
+    batch.iloc[:bad] = 2 * np.sign(batch.mean() - reference.mean()).to_numpy()
+    return not check_drift(batch, reference, robustness=bad, seed=seed).passed
+
+
+def test_tables_of_many_numbers_keep_the_level():
+    assert keeps_its_level(wide_alarm(seed, bad=4 * (seed % 2)) for seed in itertools.count())
 
 
 @pytest.mark.parametrize("shape", ["sine", "circle"])
