@@ -63,7 +63,7 @@ def test_one_pair_moves_no_hsic_by_more_than_the_sensitivity_or_the_observed_by_
     pairs, position, row, options
 ):
     before, after = (
-        dchsic(*table.T, 0, permutations=49, **options)
+        dchsic(*table.T, 1, permutations=49, **options)
         for table in (pairs, *replace_tested_row([pairs], 0, position, row, options))
     )
     assert largest_move(before, after) <= before.sensitivity + ROUNDING
