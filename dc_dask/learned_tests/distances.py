@@ -21,7 +21,7 @@ def squared_distances(points: Singles, others: Singles, unit: float = 1.0) -> Si
     """Both have a line for each column. One product does it: (x, ‖x‖², 1) · (−2y, 1, ‖y‖²)."""
     left = np.vstack([points, np.square(points).sum(axis=0), np.ones_like(points[0])])
     right = np.vstack([-2 * others, np.ones_like(others[0]), np.square(others).sum(axis=0)])
-    return left.T @ (right / unit**2)
+    return np.matmul(left.T, right / np.float32(unit**2))
 
 
 def into_gaps(squares: Singles) -> Singles:
