@@ -52,6 +52,7 @@ class Inquiry:
             columns.with_repeats_joined,
             columns.with_swaps,
             columns.with_renames,
+            mixes.with_judged_segments,
             mixes.with_missing_segment,
             mixes.with_moved_mix,
             columns.with_shifts,

@@ -46,7 +46,7 @@ def with_missing_segment(clues: list[Clue], past: Past) -> list[Clue]:
     largest = max(each.share for each in gone)
     missing = min((each for each in gone if each.share >= 0.95 * largest), key=lambda each: each.rank)
     key = missing.contrast.key
-    following = [clue for clue in plain if _follows_from(missing, clue)]
+    following = [clue for clue in plain if _follows_from(missing.share, clue)]
     segment = {key.column: _shown(missing)}
     sentence = f"The rows {where(segment)} are missing; they are usually {percent(missing.share)} of rows"
     sizes = [clue.finding.sentence for clue in following if not clue.finding.columns]
@@ -60,6 +60,27 @@ def with_missing_segment(clues: list[Clue], past: Past) -> list[Clue]:
     )
     one = replace(absorbing(finding, [each.finding for each in following], "changed too"), suspects=())
     return replacing(clues, following, Clue(one, missing.share))
+
+
+def with_judged_segments(clues: list[Clue], past: Past) -> list[Clue]:
+    """What `segment_by` found in one segment has one cause, and so has what follows from its loss."""
+    for first in [clue for clue in clues if clue.finding.segment and clue.finding.change]:
+        finding, segment, change = first.finding, first.finding.segment, first.finding.change
+        if not (segment and change and any(first is clue for clue in clues)):
+            continue
+        rest = [clue for clue in clues if clue is not first]
+        if finding.kind == "volume":
+            lost = change.before - change.after
+            others = [
+                clue for clue in rest if lost > 0 and _may_follow_from_mix(clue) and _follows_from(lost, clue)
+            ]
+        else:
+            is_named = HIDDEN not in segment.values()
+            others = [clue for clue in rest if is_named and clue.finding.segment == segment]
+        one = absorbing(finding, [clue.finding for clue in others], "changed too")
+        one = replace(one, suspects=()) if finding.kind == "volume" else one
+        clues = replacing(clues, [first, *others], Clue(one, first.share))
+    return clues
 
 
 def with_moved_mix(clues: list[Clue], past: Past) -> list[Clue]:
@@ -119,13 +140,13 @@ def _is_noticed(gone: _Gone, plain: list[Clue], clues: list[Clue]) -> bool:
     if not all(any(clue is each for each in plain) for clue in own):
         return False
     losses = [clue for clue in plain if clue.finding.kind == "volume"]
-    return all(_follows_from(gone, clue) for clue in losses) and any(
-        _follows_from(gone, clue) for clue in own + losses
+    return all(_follows_from(gone.share, clue) for clue in losses) and any(
+        _follows_from(gone.share, clue) for clue in own + losses
     )
 
 
-def _follows_from(gone: _Gone, clue: Clue) -> bool:
-    return clue.share <= _ACCOUNTS_FOR * gone.share + (_ROWS_VARY if clue.finding.kind == "volume" else 0)
+def _follows_from(lost: float, clue: Clue) -> bool:
+    return clue.share <= _ACCOUNTS_FOR * lost + (_ROWS_VARY if clue.finding.kind == "volume" else 0)
 
 
 def _shown(gone: _Gone) -> str | float:

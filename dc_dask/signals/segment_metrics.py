@@ -27,6 +27,7 @@ _GONE_HEADROOM = 1.5
 # The size of a segment that fewer of the past batches had is not judged.
 _REGULAR = 0.5
 _GONE_PART = 0.1
+_SURE_TO_COME = 5  # rows
 # A segment that is all but gone gets most of its size's level, and any other change one part in this many.
 _OTHER_SIZES = 10
 
@@ -140,5 +141,7 @@ def size_of(rows: Floats, table_rows: Floats, *, by_share: bool) -> Metric | Non
     )
     if shares[-1] > _GONE_PART * usual:
         return size
-    leeway = Leeway(_GONE_HEADROOM, floor=root * _LOSS, gross=root)
+    # For a segment that always came, only chance could excuse a batch without it.
+    always_came = rows[:-1][usual * table_rows[:-1] >= _SURE_TO_COME].all()
+    leeway = Leeway(0 if always_came and not rows[-1] else _GONE_HEADROOM, floor=root * _LOSS, gross=root)
     return replace(size, leeway=leeway, side=Side.FALL, least=0.0, rivals=1 / (1 - 1 / _OTHER_SIZES))

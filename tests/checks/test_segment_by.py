@@ -77,6 +77,38 @@ def test_a_segment_may_be_absent_only_if_it_often_is(check):
     assert (finding.kind, finding.segment) == ("volume", {"country": "IS"})
 
 
+def test_one_cause_in_a_segment_is_one_finding(check):
+    (finding,) = check(FAULTS["nulls"].assign(currency=BATCH.currency.mask(ICELAND))).findings
+    assert (set(finding.columns), finding.segment) == ({"price", "currency"}, {"country": "IS"})
+
+
+def test_a_lost_segment_accounts_for_the_size_of_its_batch():
+    def census(day):
+        rng = np.random.default_rng(day)
+        return pd.DataFrame(
+            {"date": date(day), "station": np.arange(600) % 10, "level": rng.normal(size=600)}
+        )
+
+    baseline = dc_dask.Baseline.fit(
+        pd.concat(map(census, range(DAYS))), batch_by="date", segment_by="station"
+    )
+    (finding,) = dc_dask.check_drift(census(DAYS).query("station != 4"), baseline).findings
+    assert (finding.kind, finding.segment) == ("volume", {"station": 4})
+
+
+def test_a_segment_that_comes_in_clumps_fails_only_on_gross_faults():
+    def with_one_order(day, factor=1):
+        rng = np.random.default_rng(day)
+        order = sales(day)[: rng.integers(5, 90) if day < DAYS else 40].assign(country="JP")
+        return pd.concat([sales(day), order.assign(price=(factor * rng.normal(20, 1, len(order))).round(2))])
+
+    baseline = dc_dask.Baseline.fit(
+        pd.concat(map(with_one_order, range(DAYS))), batch_by="date", segment_by="country"
+    )
+    assert dc_dask.check_drift(with_one_order(DAYS, 3), baseline).passed
+    assert dc_dask.check_drift(with_one_order(DAYS, 100), baseline).findings[0].segment == {"country": "JP"}
+
+
 def test_a_fault_of_the_whole_column_is_one_finding(check):
     (finding,) = check(BATCH.eval("price = price * 100")).findings
     assert finding.segment is None
