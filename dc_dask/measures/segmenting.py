@@ -1,7 +1,6 @@
 """Segments: the rows that share their values of some columns."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,7 +33,7 @@ def plain_value(cell: Any) -> Value:
     return cell if isinstance(cell, int) else str(cell)[:_LONGEST_VALUE]
 
 
-class Segmenting(Struct, frozen=True, dict=True):
+class Segmenting(Struct, frozen=True):
     """The segments that are judged by themselves. Each has a place from 1 on, which it keeps.
 
     `values` has each one's cells, or None for a private one. All other rows form the `POOL`. A monitor
@@ -60,7 +59,10 @@ class Segmenting(Struct, frozen=True, dict=True):
         return len(self.ids) + 1
 
     def places(self, ids: Hashes) -> NDArray[np.intp]:
-        return self._index.get_indexer(ids) + 1
+        order = np.argsort(self.ids)
+        at = self.ids[order].searchsorted(ids)
+        is_known = np.append(self.ids[order], np.uint64(0))[at] == ids
+        return np.where(is_known, np.append(order + 1, POOL)[at], POOL)
 
     def extended(self, cells: Sequence[pd.Series], private: bool) -> "Segmenting":
         """With the segments that have enough of these rows, the largest first, as far as there is room."""
@@ -77,10 +79,6 @@ class Segmenting(Struct, frozen=True, dict=True):
         values = [*self.values, *([plain_value(each.iloc[row]) for each in cells] for row in firsts[new])]
         values = [None if private else each for each in values]
         return Segmenting(self.columns, np.r_[self.ids, ids[new]], values, self.number)
-
-    @cached_property
-    def _index(self) -> pd.Index:
-        return pd.Index(self.ids)
 
 
 def segment_ids(cells: Sequence[pd.Series]) -> Hashes:

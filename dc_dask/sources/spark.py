@@ -112,7 +112,9 @@ def _summarize_partition(
 ) -> Iterator[pa.RecordBatch]:
     from pyspark import TaskContext
 
-    number = TaskContext.get().partitionId()  # type: ignore[union-attr]
+    context = TaskContext.get()
+    assert context is not None
+    number = context.partitionId()
     yield _packed(number, summarize(number, frames_of(batch.rename_columns(columns) for batch in batches)))
 
 

@@ -328,3 +328,20 @@ def test_a_table_with_no_rows_does_not_pass(empty_lake):
     dated([0]).head(0).to_parquet(empty_lake.folder / "orders.parquet")
     empty_lake.configure(source="orders.parquet")
     assert empty_lake.run(3).status == 2
+
+
+def test_a_table_is_watched_by_segment_until_the_key_is_removed(empty_lake):
+    def stores(day):
+        return orders(day, rows=3000).assign(store=lambda table: (table.index < 24).astype(int))
+
+    for day in range(PAST_DAYS):
+        empty_lake.load(day, stores(day))
+    empty_lake.configure(segment_by="store")
+    assert empty_lake.run(PAST_DAYS - 1).status == 0
+    empty_lake.load(
+        PAST_DAYS, stores(PAST_DAYS).assign(price=lambda table: table.price.mask(table.store == 1))
+    )
+    (incident,) = empty_lake.table(PAST_DAYS)["incidents"]
+    assert "where store is 1" in incident["reason"]
+    empty_lake.configure()
+    assert empty_lake.run(PAST_DAYS).status == 0
