@@ -32,6 +32,7 @@ SAMPLED_ROWS = 30_000
 MOST_LEADS = 30
 # A placeholder fills this part of a sharp lead's rows, and so do the rows that two leads share.
 _NEARLY_ALL = 0.9
+_MOSTLY = 0.5
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,9 @@ class Inquiry:
             return clue.settled(segment=segment.named, sentence=sentence, suspects=suspects)
         finding = _with_placeholder(clue, rows).finding
         (own,) = finding.suspects or suspects_of(lead)
+        is_moved = lead.sort == "tail" and finding.sentence == clue.finding.sentence
+        if is_moved and lead.criterion.holds(rows)[segment.rows].mean() > _MOSTLY:
+            (own,) = suspects_of(lead, None, IsPresent(key))  # its other rows have moved too, if less far
         return clue.settled(
             segment=segment.named,
             sentence=f"{finding.sentence}; confined to rows {place}",

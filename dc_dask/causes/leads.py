@@ -33,7 +33,6 @@ _NEARLY_AS_TELLING = 0.85
 _USUAL_PART = 0.25
 # A lead is the one that a signal counted if their shares rose alike, within this ratio.
 _SIMILAR = 1.5
-_MOST_SINGLES = 2
 _ZERO = int(number_ids(np.zeros(1))[0])
 # Tails start this many widths beyond the usual span, and then at these ranks.
 _WIDTHS = (3, 0.5, 0)
@@ -62,7 +61,10 @@ class Lead:
 
     @property
     def is_sharp(self) -> bool:
-        return self.sort in ("nulls", "invalid") or self.share.before <= _USUAL_PART * self.share.after
+        """Whether its rows are those behind its finding, and few others."""
+        before, after = self.share
+        is_clean = self.sort in ("nulls", "invalid") or before <= _USUAL_PART * after
+        return is_clean and after >= self.extent / _SIMILAR
 
 
 def lead_of(finding: Finding, share: float, past: Past) -> Lead | None:
@@ -130,10 +132,8 @@ def _leads(contrast: Contrast) -> Iterator[Lead]:
         for value, share in contrast.values.items()
     ]
     # Zero is the likeliest of values to be a fault.
-    yield from sorted(
-        singles,
-        key=lambda each: (each.criterion != IsAmong(key, [_ZERO]) or not each.is_sharp, -each.evidence),
-    )[:_MOST_SINGLES]
+    yield from (each for each in singles if each.criterion == IsAmong(key, [_ZERO]) and each.is_sharp)
+    yield from sorted(singles, key=lambda each: -each.evidence)[:1]
     yield from (each for each in tails if each.share.before)
     if decimals := contrast.decimals:
         whole = Move(1 - decimals.before, 1 - decimals.after)

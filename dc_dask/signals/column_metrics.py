@@ -123,17 +123,21 @@ def median(track: Track) -> Metrics:
 def placeholder_times(track: Track) -> Metrics:
     if isinstance(track.channel, NumberChannel) and track.holds == "seconds":
         first, last = (edge - track.timeline.origins[track.places] for edge in track.channel.edges)
-        yield Share(
-            name="decades away",
-            kind="time",
-            says="{after} of times are decades from the usual ones",
-            leeway=FAULT,
-            side=Side.RISE,
-            hits=track.below(first) + track.above(last),
-            trials=track.present,
-            is_telling=True,
-            tells_broken=True,
-        )
+        yield decades_away(track.below(first) + track.above(last), track)
+
+
+def decades_away(hits: Floats, track: Track) -> Share:
+    return Share(
+        name="decades away",
+        kind="time",
+        says="{after} of times are decades from the usual ones",
+        leeway=FAULT,
+        side=Side.RISE,
+        hits=hits,
+        trials=track.present,
+        is_telling=True,
+        tells_broken=True,
+    )
 
 
 def times_in_period(track: Track) -> Metrics:

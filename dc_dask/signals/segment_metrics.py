@@ -10,7 +10,7 @@ import numpy as np
 from dc_dask.measures.channels import FIRST_RARE, Channel, Floats, LabelChannel, NumberChannel
 from dc_dask.signals import column_metrics
 from dc_dask.signals.forecasts import Mask
-from dc_dask.signals.metrics import FAULT, MIX, Leeway, Metric, Share, Side
+from dc_dask.signals.metrics import MIX, Leeway, Metric, Share, Side
 from dc_dask.signals.tracks import Track
 from dc_dask.signals.window import Places, Timeline
 from dc_dask.stats.tallies import FIRST_VALUE, GROUPS, INVALID, NULL
@@ -90,15 +90,8 @@ def metrics_of(track: SegmentTrack, unusual: Mask, texts: dict[int, str]) -> Ite
     elif is_ranked(track.channel):
         yield from (metric for declare in _OF_NUMBERS for metric in declare(track))
     elif track.holds == "seconds":
-        yield Share(
-            name="decades away",
-            kind="time",
-            says="{after} of times are decades from the usual ones",
-            leeway=FAULT,
-            side=Side.RISE,
-            hits=track.lines[:, FIRST_VALUE] + track.lines[:, FIRST_VALUE + 2],
-            trials=track.present,
-        )
+        before, _, after = track.lines[:, FIRST_VALUE : FIRST_VALUE + 3].T
+        yield column_metrics.decades_away(before + after, track)
 
 
 def _groups(

@@ -81,7 +81,8 @@ class Summarizer:
         layout, states = self.layout, dict[str, Any]()
         groups = np.empty((len(layout.grouped), len(block)), np.uint8)
         rows, seconds = RowSampler(layout, len(block), whole=self.fingerprint), dict[str, Any]()
-        segments = SegmentCounter(layout, self._segment_ids(block)) if layout.segmenting else None
+        ids = self._segment_ids(block) if layout.segmenting else np.zeros(0, np.uint64)
+        segments = SegmentCounter(layout, ids) if layout.segmenting else None
         for measure, column in self._columns(block):
             read = measure.read(column)
             for channel, cells in zip(measure.channels, read, strict=True):
@@ -109,7 +110,8 @@ class Summarizer:
         if BAD_LINE in block:
             markers = block[BAD_LINE].dropna().tolist()
             states[keys.BAD_LINES] = BadLines(len(markers), sorted(markers)[:NAMED_BAD_LINES])
-        checksum = int(rows.whole.sum()) if self.fingerprint else None
+        # The same rows in other segments deserve a new verdict.
+        checksum = (int(rows.whole.sum()) + int(ids.sum())) % 2**64 if self.fingerprint else None
         return Summary(len(block), states, checksum, self.heading)
 
     def _segment_ids(self, block: pd.DataFrame) -> Hashes:

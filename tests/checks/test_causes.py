@@ -157,6 +157,13 @@ def test_two_causes_stay_two_findings(check):
     assert found.dc_reason.str.contains(";").tolist() == (GERMAN & SOME)[found.index].tolist()
 
 
+def test_a_few_garbage_rows_are_not_taken_for_the_rows_behind_another_change(baseline):
+    batch = orders(TODAY, rows=20_000)
+    batch.loc[np.random.default_rng(0).random(len(batch)) < 0.12, "channel"] = "web"
+    batch.loc[:150, "channel"] = "garbage"
+    assert not only(dc_dask.check_drift(batch, baseline)).has_rows
+
+
 def test_a_moved_mix_excuses_no_change_within_the_segments(check):
     batch = orders(TODAY, shares=(0.09, 0.88, 0.03)).eval("price = price * 3")
     assert "only with the mix" not in check(batch).reason

@@ -215,3 +215,11 @@ def test_bad_choices_are_refused():
         dc_dask.Baseline.fit(PAST, segment_by="price")
     with pytest.raises(ValueError, match=f"more than {MOST_SEGMENTS:,} segments"):
         dc_dask.Baseline.fit(PAST.reset_index(), segment_by="index")
+
+
+def test_learning_the_past_again_gives_new_segments_their_past(tmp_path):
+    dc_dask.Monitor(history=tmp_path / "drift.db").learn(PAST, batch_by="date")
+    assert dc_dask.Monitor(history=tmp_path / "drift.db").check(FAULTS["nulls"], date(DAYS)).passed
+    monitor = dc_dask.Monitor(history=tmp_path / "drift.db", segment_by="country")
+    monitor.learn(PAST, batch_by="date")
+    assert monitor.check(FAULTS["nulls"], date(DAYS)).findings[0].segment == {"country": "IS"}

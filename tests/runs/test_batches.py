@@ -11,7 +11,7 @@ from dc_dask.runs import feeding
 from dc_dask.runs.memory import move_bookmark
 from dc_dask.sources.files import table as files
 from tests.monitoring.shop import date
-from tests.runs.lake import dated, orders
+from tests.runs.lake import PAST_DAYS, dated, orders
 
 NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 
