@@ -78,7 +78,7 @@ def run(
         if progress and client is not None:
             from dc_dask.execution.progress import compute_with_bar
 
-            return compute_with_bar(client, lazy, inside_worker=_inside_worker())
+            return compute_with_bar(client, lazy, inside_worker=is_inside_worker())
         return lazy.compute(scheduler=get, **options)
 
 
@@ -89,7 +89,7 @@ def on_cluster() -> bool:
 def _choose_scheduler(*, self_contained: bool, small: bool) -> Callable[..., Any]:
     # Rows that a worker already holds stay there. For Dask input the client gives up this task's
     # thread while it waits, so nested calls can't starve the cluster.
-    if (self_contained and _inside_worker()) or _configured_pool_would_hang():
+    if (self_contained and is_inside_worker()) or _configured_pool_would_hang():
         return dask.local.get_sync
     # No client can exist before `distributed` is imported, and importing it is slow.
     chosen = get_scheduler() if "distributed" in sys.modules or dask.config.get("scheduler", None) else None
@@ -99,7 +99,7 @@ def _choose_scheduler(*, self_contained: bool, small: bool) -> Callable[..., Any
     return chosen or (dask.local.get_sync if small and self_contained else dask.threaded.get)
 
 
-def _inside_worker() -> bool:
+def is_inside_worker() -> bool:
     worker = sys.modules.get("distributed.worker")
     return hasattr(getattr(worker, "thread_state", None), "key")
 

@@ -11,15 +11,17 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
 from dc_dask.sources.files.bad_lines import BadLine, by_row, refuse_if_most, undecodable
 from dc_dask.sources.files.json_types import Survey
+from dc_dask.sources.files.keeping import Kept
 from dc_dask.sources.files.lines import Span, is_utf8
 from dc_dask.sources.files.locations import File, naming, split_suffixes
 from dc_dask.sources.files.pieces import Block, Piece, joined
-from dc_dask.sources.files.schemas import TEXT, as_text, leaves
+from dc_dask.sources.files.schemas import TEXT, as_text, conform, leaves
 
 LARGEST_DOCUMENT_BYTES = 2**28
 # A long stretch that Arrow refuses is tried again in short ones, so that an odd line costs little.
@@ -63,7 +65,8 @@ def _survey(span: Span, is_document: bool) -> Piece:
 
 
 def _describe(span: Span, is_document: bool) -> Piece:
-    survey, rows = Survey(span.file), 0
+    survey, rows, kept = Survey(span.file), 0, Kept(span.file)
+    parsed: list[Block] = []
 
     def parse(text: bytes) -> pa.Table | None:
         if not survey.schema.names:
@@ -79,6 +82,8 @@ def _describe(span: Span, is_document: bool) -> Piece:
             if isinstance(stretch, _Records):
                 survey.add_records(stretch.rows, stretch.text_bytes)
                 bad_lines += stretch.bad_lines.values()
+            if kept.is_wanted and not span.sequential:
+                parsed.append(_block(stretch, survey.schema))
         if offset == 0:
             refuse_if_most(bad_lines, rows)
     schema = survey.schema
@@ -91,12 +96,23 @@ def _describe(span: Span, is_document: bool) -> Piece:
     ):
         raise span.file.error("it is one JSON document. Save it as JSON Lines (.jsonl), one object a row.")
     size = max(span.size, 8 * rows * len(leaves(pa.struct(schema))))
-    read = partial(_read, span, is_document, schema)
+    if parsed and schema.names and all(_widens(block.table.schema, schema) for block in parsed):
+        kept.keep(joined([Block(conform(block.table, schema), block.bad_lines) for block in parsed]))
+    read = partial(_read, span, is_document, schema, kept)
     return Piece(span.file, schema, size, read, span.sequential, frozenset(survey.long_columns))
 
 
-def _read(span: Span, is_document: bool, whole: pa.Schema, names: list[str]) -> Iterator[Block]:
+def _widens(earlier: pa.Schema, final: pa.Schema) -> bool:
+    """Whether rows that were parsed with an earlier schema, once cast, are as the final one parses them."""
+    changes = {(field.type, final.field(field.name).type) for field in earlier}
+    return all(old in (new, pa.null()) or (old, new) == (pa.int64(), pa.float64()) for old, new in changes)
+
+
+def _read(span: Span, is_document: bool, whole: pa.Schema, kept: Kept, names: list[str]) -> Iterator[Block]:
     schema = pa.schema([whole.field(name) for name in names])
+    if block := kept.rows(schema):
+        yield block
+        return
     for _, stretches in _blocks(span, is_document, partial(_parse, schema=schema, other_keys="ignore")):
         if blocks := [_block(stretch, schema) for stretch in stretches]:
             yield joined(blocks)
@@ -144,7 +160,8 @@ def _cut(text: bytes, size: int) -> Iterator[bytes]:
 def _parse(text: bytes, schema: pa.Schema, other_keys: str) -> pa.Table | None:
     """None unless each line is one object that fits the schema."""
     text = text.lstrip()
-    rows = text.count(b"\n{") + 1
+    characters = np.frombuffer(text, np.uint8)  # several times quicker than `bytes.count`, and frees the GIL
+    rows = np.count_nonzero((characters[:-1] == ord("\n")) & (characters[1:] == ord("{"))) + 1
     # Arrow may crash on text that starts with null.
     if not text.startswith(b"{") or rows * len(leaves(pa.struct(schema))) > _MOST_STRETCH_CELLS:
         return None
