@@ -1,4 +1,4 @@
-"""Compiled loops that put sorted numbers into bins on a logarithmic grid."""
+"""Puts sorted numbers into bins on a logarithmic grid."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +14,40 @@ MOST_BINS = 1024
 _BITS = 64
 
 
-@jit
+def bins_of(ordered: Floats) -> Bins:
+    starts, shift = _starts(ordered, 0)
+    return ordered[starts[:-1]], ordered[starts[1:] - 1], starts[1:] - starts[:-1], shift
+
+
+def merged_bins(first: Bins, second: Bins) -> Bins:
+    lows, highs = np.concatenate([first[0], second[0]]), np.concatenate([first[1], second[1]])
+    counts = np.concatenate([first[2], second[2]])
+    order = lows.argsort(kind="stable")
+    lows = lows[order]
+    starts, shift = _starts(lows, max(first[3], second[3]))
+    starts = starts[:-1]
+    return (
+        lows[starts],
+        np.maximum.reduceat(highs[order], starts),
+        np.add.reduceat(counts[order], starts),
+        shift,
+    )
+
+
 def _starts(ordered: Floats, shift: int) -> tuple[Integers, int]:
     """Where each bin starts, and then the end, at the least shift from this one that leaves `MOST_BINS`."""
-    bits, by_length, bins = ordered.view(np.uint64), np.zeros(_BITS + 1, np.int64), 1
+    starts = np.zeros(MOST_BINS + 1, np.int64)
+    bins, shift = _write_starts(ordered.view(np.uint64), shift, np.zeros(_BITS + 1, np.int64), starts)
+    starts[bins] = len(ordered)
+    return starts[: bins + 1], shift
+
+
+@jit
+def _write_starts(
+    bits: NDArray[np.uint64], shift: int, by_length: Integers, starts: Integers
+) -> tuple[int, int]:
+    """Returns the number of bins, and the shift. `by_length` counts steps by their highest changed bit."""
+    bins = 1
     for index in range(1, len(bits)):
         rest, length = (bits[index] ^ bits[index - 1]) >> np.uint64(shift), shift
         if rest:
@@ -30,36 +60,9 @@ def _starts(ordered: Floats, shift: int) -> tuple[Integers, int]:
             while bins > MOST_BINS:
                 shift += 1
                 bins -= by_length[shift]
-    starts, found = np.zeros(min(bins, len(bits)) + 1, np.int64), 1
+    found = 1
     for index in range(1, len(bits)):
         if (bits[index] ^ bits[index - 1]) >> np.uint64(shift):
             starts[found] = index
             found += 1
-    starts[-1] = len(bits)
-    return starts, shift
-
-
-@jit
-def bins_of(ordered: Floats) -> Bins:
-    starts, shift = _starts(ordered, 0)
-    return ordered[starts[:-1]], ordered[starts[1:] - 1], starts[1:] - starts[:-1], shift
-
-
-@jit
-def merged_bins(first: Bins, second: Bins) -> Bins:
-    size = len(first[0]) + len(second[0])
-    lows, highs, counts = np.empty(size), np.empty(size), np.empty(size, np.int64)
-    one = other = 0
-    for index in range(size):
-        if other == len(second[0]) or (one < len(first[0]) and first[0][one] <= second[0][other]):
-            lows[index], highs[index], counts[index] = first[0][one], first[1][one], first[2][one]
-            one += 1
-        else:
-            lows[index], highs[index], counts[index] = second[0][other], second[1][other], second[2][other]
-            other += 1
-    starts, shift = _starts(lows, max(first[3], second[3]))
-    for place, start in enumerate(starts[:-1]):
-        for index in range(start + 1, starts[place + 1]):
-            highs[start] = max(highs[start], highs[index])
-            counts[start] += counts[index]
-    return lows[starts[:-1]], highs[starts[:-1]], counts[starts[:-1]], shift
+    return (found if len(bits) else 0), shift

@@ -10,6 +10,7 @@ from typing import Any
 import numba
 from numba.core import caching, serialize
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 
 # A child forked in the middle of another thread's compilation would wait for it for ever.
 if hasattr(os, "register_at_fork"):
@@ -36,8 +37,10 @@ class _OptionalCache(caching.FunctionCache):
     _impl_class = _CheckedCode
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
+        # Numba would first import its whole compiler, and SciPy. Compiled code needs only the runtime.
+        rtsys.initialize(target_context)
         try:
-            return super().load_overload(signature, target_context)
+            return self._load_overload(signature, target_context)
         except Exception:  # unpickling a damaged file can raise anything
             with contextlib.suppress(OSError):
                 self.flush()
@@ -52,6 +55,7 @@ def jit(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Compile a function to run without the GIL. Use as `@jit` or `@jit(fastmath=True)`."""
     if function is None:
         return lambda later: jit(later, **options)
+    options["no_cfunc_wrapper"] = True  # less to compile, since no function is passed to another
     compiled = numba.njit(nogil=True, **options)(function)
     with contextlib.suppress(RuntimeError):  # a read-only install has nowhere to keep the cache
         compiled._cache = _OptionalCache(function)

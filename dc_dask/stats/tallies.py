@@ -1,4 +1,7 @@
-"""The loops that touch every cell of a table: hashing, binning and counting."""
+"""The loops that touch every cell of a table: hashing, binning and counting.
+
+They are written out cell by cell, since NumPy's operations on whole arrays take Numba seconds to compile.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,7 +54,8 @@ def group_values(
     below = np.empty(_CHUNK, np.uint8)
     for start in range(0, len(values), _CHUNK):
         chunk = values[start : start + _CHUNK]
-        below[:] = 0
+        for row in range(len(chunk)):
+            below[row] = 0
         for edge in edges:  # comparing all values with one edge at a time has no branch to mispredict
             for row in range(len(chunk)):
                 below[row] += chunk[row] > edge
@@ -63,11 +67,17 @@ def group_values(
                 written[row] = NULL if np.isnan(chunk[row]) else INVALID
 
 
-@jit
 def count_pairs(groups: NDArray[np.uint8], pairs: NDArray[np.int64]) -> NDArray[np.int64]:
     """Each pair of channels' table of groups against groups."""
     tables = np.zeros((len(pairs), GROUPS * GROUPS), np.int64)
-    cells = np.empty(4 * _CHUNK, np.uint8)
+    _add_pairs(groups, pairs, tables, np.empty(4 * _CHUNK, np.uint8))
+    return tables.reshape(len(pairs), GROUPS, GROUPS)
+
+
+@jit
+def _add_pairs(
+    groups: NDArray[np.uint8], pairs: NDArray[np.int64], tables: NDArray[np.int64], cells: NDArray[np.uint8]
+) -> None:
     for start in range(0, groups.shape[1], len(cells)):
         for pair in range(len(pairs)):
             first = groups[pairs[pair, 0]][start : start + len(cells)]
@@ -77,7 +87,6 @@ def count_pairs(groups: NDArray[np.uint8], pairs: NDArray[np.int64]) -> NDArray[
             table = tables[pair]
             for row in range(len(first)):
                 table[cells[row]] += 1
-    return tables.reshape(len(pairs), GROUPS, GROUPS)
 
 
 @jit(fastmath=True)
@@ -106,8 +115,10 @@ def column_sums(matrix: NDArray[np.float32]) -> NDArray[np.float64]:
 @jit
 def rows_with(levels: NDArray[np.float64], events: NDArray[np.int64]) -> NDArray[np.float64]:
     """How many rows each event holds for. An event is a line of (first, stop, inverted)."""
-    below, rows = np.zeros(LEVELS + 1), np.empty(len(events))
-    below[1:] = levels.cumsum()
+    below, rows = np.empty(LEVELS + 1), np.empty(len(events))
+    below[0] = 0
+    for level in range(LEVELS):
+        below[level + 1] = below[level] + levels[level]
     for index in range(len(events)):
         inside = below[events[index, 1]] - below[events[index, 0]]
         rows[index] = below[LEVELS] - below[INVALID] - inside if events[index, 2] else inside

@@ -2,6 +2,8 @@
 
 import resource
 import signal
+import subprocess
+import sys
 
 import numba
 import pytest
@@ -53,3 +55,12 @@ def test_a_full_disk_only_loses_the_cache(cache, room):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
     assert [*hits, cache_hits(), cache_hits()] == [0, 0, 0, 1]
+
+
+def test_cached_code_runs_without_the_compiler():
+    script = (
+        "import sys, numpy; from dc_dask.stats.tallies import scramble\n"
+        "print(scramble(numpy.ones(1, 'u8'))[0], 'numba.np.arraymath' in sys.modules)"
+    )
+    first, second = (subprocess.check_output([sys.executable, "-c", script], text=True) for _ in range(2))
+    assert second.split() == [first.split()[0], "False"]
