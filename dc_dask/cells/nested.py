@@ -89,18 +89,27 @@ class Branch:
     def ends(self, end: str, row_count: int) -> pd.Series:
         """Each row's smallest or largest cell. Numbers come before text, and nulls last."""
         assert self.rows is not None
-        bounds = self.rows.searchsorted(np.arange(row_count + 1))
-        places = np.where(np.diff(bounds) == 0, -1, bounds[:-1] if end == "min" else bounds[1:] - 1)
-        chosen = self.series.array.take(np.append(self._order, -1)[places], allow_fill=True)
+        pick, worst, absent = (
+            (np.minimum, np.inf, len(self.rows)) if end == "min" else (np.maximum, -np.inf, -1)
+        )
+        extremes, places = np.full(row_count, worst), np.full(row_count, absent)
+        pick.at(extremes, self.rows, self._sizes)
+        at_end = np.flatnonzero(self._sizes == extremes[self.rows])
+        pick.at(places, self.rows[at_end], at_end)
+        chosen = self.series.array.take(np.where(places == absent, -1, places), allow_fill=True)
         return pd.Series(chosen, dtype=self.series.dtype)
 
     @cached_property
-    def _order(self) -> NDArray[np.intp]:
-        keys: list[Any] = [read_numbers(self.series), self.rows]
-        if np.isinf(keys[0]).any():
-            labels = read_labels(to_arrow(self.series))
-            keys.insert(0, labels.spread(pc.rank(labels.texts, "ascending", tiebreaker="dense"), 0))
-        return np.lexsort(keys)
+    def _sizes(self) -> NDArray[np.float64]:
+        """Numbers that are in the order of the cells."""
+        numbers = read_numbers(self.series)
+        if not np.isinf(numbers).any():
+            return np.where(np.isnan(numbers), np.inf, numbers)
+        labels = read_labels(to_arrow(self.series))
+        by_label = np.full(len(labels.texts) + 1, np.nan)  # the last is for nulls
+        by_label[labels.indices] = numbers
+        alphabet = np.append(pc.rank(labels.texts, "ascending", tiebreaker="dense"), 0)
+        return np.lexsort([alphabet, by_label]).argsort().astype(np.float64)[labels.indices]
 
     @property
     def _is_struct(self) -> bool:

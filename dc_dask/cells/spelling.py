@@ -6,7 +6,7 @@ Most text needs no change. A look at each text's first and last byte finds the r
 import contextlib
 import unicodedata
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +25,6 @@ _TRUTH = r"^(True|TRUE|False|FALSE)$"
 SETTLED_CHARACTERS = r"\x00-\x7f£«°»À-ıĴ-ľŁ-ňŊ-žΑ-ώЀ-џ–—‘’“”€、。ぁ-ゖァ-ヺ一-鿿가-힣"
 _DIGITS = b"0123456789"
 _FIRST_NOT_ASCII = 0x80
-_MAYBE_SPACE = bytes([*range(ord(" ") + 1), *range(_FIRST_NOT_ASCII, 256)])
 
 
 def canonical_texts(values: pa.Array) -> pa.Array:
@@ -42,12 +41,18 @@ def matches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
 
 
 def bytes_and_bounds(texts: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    """A view of the bytes of a `large_string` array, and where in them each text starts and stops."""
+    """A view of the texts' bytes, and where in them each text starts and stops."""
+    texts = _large(texts)
     _, offsets, data = texts.buffers()
     if not len(texts):
         return np.zeros(0, np.uint8), np.zeros(1, np.int64)
     bounds = np.frombuffer(offsets, np.int64)[texts.offset : texts.offset + len(texts) + 1]
     return np.frombuffer(data or b"", np.uint8), bounds
+
+
+def is_among(characters: NDArray[np.uint8], among: bytes) -> NDArray[np.bool_]:
+    """For a few bytes, comparing with each is much quicker than a table or `np.isin`."""
+    return np.logical_or.reduce(characters == np.frombuffer(among, np.uint8)[:, None])
 
 
 def each_text(respell: Callable[[str], str | None], texts: pa.Array) -> pa.Array:
@@ -76,13 +81,17 @@ def _as_text(values: pa.Array) -> pa.Array:
     return spell_each(python_cells(values))
 
 
+def _large(texts: pa.Array) -> pa.Array:
+    return texts if texts.type == pa.large_string() else texts.cast(pa.large_string())
+
+
 def _filled(texts: pa.Array) -> pa.Array:
     return pc.fill_null(texts, "") if texts.null_count else texts
 
 
 def _tidied(texts: pa.Array) -> pa.Array:
-    column = _Texts(_filled(texts if texts.type == pa.large_string() else texts.cast(pa.large_string())))
-    if (column.starts_with(_MAYBE_SPACE) | column.ends_with(_MAYBE_SPACE)).any():
+    column = _Texts(_filled(_large(texts)))
+    if column.may_be_padded():
         column = _Texts(pc.utf8_trim_whitespace(column.texts))
     column = column.respelled(column.starts_with(b"[{("), NESTED_TEXT, partial(each_text, _spell_nested))
     if not column.is_ascii():
@@ -122,14 +131,18 @@ class _Texts:
     def is_ascii(self) -> bool:
         return self._data[self._bounds[0] : self._bounds[-1]].max(initial=0) < _FIRST_NOT_ASCII
 
+    def may_be_padded(self) -> bool:
+        """As signed numbers, the bytes of spaces beyond ASCII are below zero."""
+        return any((ends.view(np.int8) <= ord(" ")).any() for ends in (self._first, self._last))
+
     def starts_with(self, among: bytes) -> NDArray[np.bool_]:
-        return _byte_table(among).take(self._first)
+        return is_among(self._first, among)
 
     def ends_with(self, among: bytes) -> NDArray[np.bool_]:
-        return _byte_table(among).take(self._last)
+        return is_among(self._last, among)
 
     def byte_is(self, positions: NDArray[np.integer], among: bytes) -> NDArray[np.bool_]:
-        return _byte_table(among).take(self._data.take(self._bounds[:-1] + positions, mode="clip"))
+        return is_among(self._data.take(self._bounds[:-1] + positions, mode="clip"), among)
 
     def respelled(
         self, hinted: NDArray[np.bool_], pattern: str, respell: Callable[[pa.Array], pa.Array]
@@ -142,8 +155,3 @@ class _Texts:
         if not chosen.any():
             return self
         return _Texts(pc.replace_with_mask(self.texts, chosen, respell(self.texts.filter(chosen))))
-
-
-@cache
-def _byte_table(among: bytes) -> NDArray[np.bool_]:
-    return np.isin(np.arange(256), list(among))

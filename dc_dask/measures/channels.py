@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from dc_dask.cells.text import Labels, hash_texts, is_null_word
+from dc_dask.cells.text import Labels, hash_texts
 from dc_dask.stats.tallies import FIRST_VALUE, GROUPS, INVALID, LEVELS, NULL, group_values
 
 Floats = NDArray[np.float64]
@@ -30,6 +30,7 @@ OWN_LEVELS = 120
 BUCKETS = 64
 FIRST_RARE = FIRST_VALUE + OWN_LEVELS
 FIRST_UNSEEN = FIRST_RARE + BUCKETS
+_MANY_LABELS, _PREFIX_BITS = 4096, 19
 
 
 class ChannelKey(NamedTuple):
@@ -149,20 +150,34 @@ class LabelChannel(Channel, frozen=True, kw_only=True, tag="labels"):
         """A word such as `None` is a label if it is known, and otherwise null."""
         hashes = hash_texts(labels.texts)
         found = self.find(hashes)
-        levels, unknown = np.append(self.levels, np.uint8(NULL))[found], found == len(self.known)
+        levels, unknown = np.append(self.levels, np.uint8(NULL)).take(found), found == len(self.known)
         if unknown.any():
-            unknown &= ~is_null_word(labels.texts)
-            levels[unknown] = FIRST_UNSEEN + hashes[unknown] % BUCKETS
+            buckets = hashes.astype(np.uint8) % BUCKETS  # the last byte decides, as BUCKETS divides 256
+            np.copyto(levels, FIRST_UNSEEN + buckets, where=unknown & ~labels.are_null_words)
         return LabelCells(labels, hashes, levels)
 
     def find(self, hashes: NDArray[np.uint64]) -> NDArray[np.intp]:
         """Each hash's position in `known`, or the length of that if it is not there."""
+        if len(hashes) < _MANY_LABELS:
+            return self._search(hashes)
+        # A search is slow, and the first bits of their hashes rule out most labels that are not known.
+        has_prefix = np.zeros(2**_PREFIX_BITS, bool)
+        has_prefix[_prefixes(self.known)] = True
+        found, candidates = np.full(len(hashes), len(self.known)), has_prefix.take(_prefixes(hashes))
+        found[candidates] = self._search(hashes[candidates])
+        return found
+
+    def _search(self, hashes: NDArray[np.uint64]) -> NDArray[np.intp]:
         found = np.searchsorted(self.known, hashes)
         return np.where(np.append(self.known, np.uint64(0))[found] == hashes, found, len(self.known))
 
     def groups_of(self, cells: Cells) -> Codes:
         assert isinstance(cells, LabelCells)
         return cells.labels.spread(self.groups[cells.levels], NULL)
+
+
+def _prefixes(hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
+    return (hashes >> np.uint64(64 - _PREFIX_BITS)).view(np.int64)
 
 
 @cache

@@ -35,6 +35,10 @@ class FormerLabelMeasure(LabelMeasure, frozen=True, kw_only=True, tag="label of 
     def hashes(self, column: pd.Series, cells: list[Cells]) -> Hashes:
         return label_hashes(released_labels(column))
 
+    @property
+    def has_few_labels(self) -> bool:
+        return False  # its spellings depend on how the column is stored
+
     def _own_cells(self, column: pd.Series) -> LabelCells:
         """Each row under the first of its spellings that is known, or else under today's."""
         own, known = super()._own_cells(column), len(self._own.known)

@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 from msgspec.structs import replace
 
-from dc_dask.cells.text import Labels, read_labels, to_arrow
+from dc_dask.cells.text import Labels, read_labels, read_many_labels, to_arrow
 from dc_dask.cells.units import share_matching
 from dc_dask.measures.channels import Cells, Floats, LabelCells, LabelChannel
 from dc_dask.measures.cuts import label_channel, number_channel
@@ -49,7 +49,7 @@ class IdentifierMeasure(Measure, frozen=True, kw_only=True, tag="identifier"):
         return "nulls, form and repeats"
 
     def read(self, column: pd.Series) -> list[Cells]:
-        labels = read_labels(to_arrow(column))
+        labels = read_many_labels(to_arrow(column))
         return [
             channel.read(shapes_of(labels) if channel.key.aspect else labels)
             if isinstance(channel, LabelChannel)

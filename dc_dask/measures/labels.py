@@ -7,7 +7,7 @@ import pandas as pd
 from msgspec import field
 from msgspec.structs import replace
 
-from dc_dask.cells.text import matches, read_labels, to_arrow
+from dc_dask.cells.text import matches, read_labels, read_many_labels, to_arrow
 from dc_dask.cells.truths import spelling_of_truth, with_truths
 from dc_dask.measures.channels import OWN_LEVELS, Cells, ChannelKey, Floats, LabelCells, LabelChannel
 from dc_dask.measures.cuts import label_channel, number_channel
@@ -74,6 +74,10 @@ class LabelMeasure(Measure, frozen=True, kw_only=True, tag="label"):
         return label_hashes(cells[0].labels, cells[0].hashes)
 
     @property
+    def has_few_labels(self) -> bool:
+        return len(self.channels) == 1
+
+    @property
     def can_align(self) -> bool:
         return len(self._own.known) > GROUPS - FIRST_VALUE
 
@@ -98,5 +102,5 @@ class LabelMeasure(Measure, frozen=True, kw_only=True, tag="label"):
         return self.channels[0]
 
     def _own_cells(self, column: pd.Series) -> LabelCells:
-        labels = read_labels(to_arrow(column))
+        labels = read_many_labels(to_arrow(column))
         return self._own.read(with_truths(labels, *self.truths) if self.truths else labels)

@@ -72,6 +72,11 @@ class Measure(Struct, frozen=True, kw_only=True):
         raise NotImplementedError
 
     @property
+    def has_few_labels(self) -> bool:
+        """Whether the column is best read dictionary-encoded."""
+        return False
+
+    @property
     def can_align(self) -> bool:
         """Whether the column has more labels or dimensions than its channels can show in a pair."""
         return False

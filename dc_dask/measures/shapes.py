@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from dc_dask.cells.numbers import numbers_in
 from dc_dask.cells.spelling import bytes_and_bounds
-from dc_dask.cells.text import Labels, is_null_word
+from dc_dask.cells.text import Labels
 from dc_dask.stats.jit import jit
 
 # Longer shapes are nearly all distinct, and would say nothing.
@@ -25,15 +25,13 @@ def shapes_of(labels: Labels) -> Labels:
     texts = labels.texts
     marks, stops = _shapes(*bytes_and_bounds(texts), _CLASSES, _MARKS)
     shapes = pa.LargeStringArray.from_buffers(len(texts), pa.py_buffer(stops), pa.py_buffer(marks))
-    return labels.respelled(pc.if_else(is_null_word(texts), None, shapes))
+    return labels.respelled(pc.if_else(labels.are_null_words, None, shapes))
 
 
 def lengths_of(labels: Labels, counted: pa.Array | None = None) -> NDArray[np.float64]:
     """Of each cell's text, or of the `counted` part of it."""
     texts = labels.texts if counted is None else counted
-    return labels.spread(
-        np.where(is_null_word(labels.texts), np.nan, numbers_in(pc.utf8_length(texts))), np.nan
-    )
+    return labels.spread(np.where(labels.are_null_words, np.nan, numbers_in(pc.utf8_length(texts))), np.nan)
 
 
 def stems_of(texts: pa.Array) -> pa.Array:

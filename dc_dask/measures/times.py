@@ -123,8 +123,11 @@ def _without_defaults(seconds: Floats, bounds: Floats) -> Floats:
 
 
 def _times_of_day(seconds: Floats) -> Floats:
+    midnights = seconds / DAY  # worked on in place, which is several times quicker
+    np.floor(midnights, out=midnights)
+    midnights *= DAY
     with np.errstate(invalid="ignore"):
-        return seconds - np.floor(seconds / DAY) * DAY
+        return np.subtract(seconds, midnights, out=midnights)
 
 
 def _precisions(seconds: Floats) -> NDArray[np.int8]:

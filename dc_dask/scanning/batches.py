@@ -81,7 +81,8 @@ class Batching:
     def split(self, scan: Scan[S], held: Held) -> Scan[dict[str, Batch[S]]]:
         """The scan with a count for each batch, and a summary for those that are `held`."""
         summarize, merge = partial(self._summarize, scan, held), partial(self._merge, scan, held)
-        return Scan([*scan.columns, self.column], summarize, merge, scan.numbered, scan.select)
+        labels = scan.labels - {self.column}
+        return Scan([*scan.columns, self.column], summarize, merge, scan.numbered, scan.select, labels)
 
     def _summarize(self, scan: Scan[S], held: Held, block: pd.DataFrame) -> dict[str, Batch[S]]:
         indices, names = self.labels(block)

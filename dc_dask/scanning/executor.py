@@ -1,6 +1,5 @@
 """Runs scans on sources: many jobs from shared reads of one source, or one scan each of many sources."""
 
-import itertools
 import operator
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import partial, reduce
@@ -11,9 +10,10 @@ from dask.task_spec import TaskRef
 
 from dc_dask.execution.graph import Graph, pack
 from dc_dask.execution.run import on_cluster
+from dc_dask.scanning import folding
+from dc_dask.scanning.folding import Outcomes, Scans
 from dc_dask.scanning.relay import Relay
 from dc_dask.scanning.scans import Job, Scan
-from dc_dask.sources.frames import cut
 from dc_dask.sources.opening import open_source
 from dc_dask.sources.source import IN_FILE, ChangedWhileReadError, Source
 
@@ -23,10 +23,6 @@ S = TypeVar("S")
 
 # These are the fault of one source. Anything else, such as a lost worker, stops the whole run.
 UNREADABLE = (ValueError, OSError)
-
-Scans = list[Scan[Any]]
-Outcomes = list[Any]
-"""For each scan, its summary or the exception that stopped it: one scan's failure stops no other."""
 
 
 def run_job(table: Any, job: Job[R], *, progress: bool = False) -> R:
@@ -109,15 +105,16 @@ def _read_together(reads: list[tuple[Source, Scan[Any]]], progress: bool) -> lis
 
 
 def _read_here(source: Source, scans: Scans) -> Outcomes:
-    columns = _columns_to_read(source, scans)
+    source, columns = source.encoding(_read_as_labels(scans)), _columns_to_read(source, scans)
     counts: dict[int, list[int]] = {}
     if source.has_executors and any(scan.numbered for scan in scans):
         counts = source.fold(columns, partial(_count_partition, scans), operator.or_)
-    return source.fold(columns, partial(_summarize_partition, scans, columns, counts), partial(_merge, scans))
+    summarize = partial(_summarize_partition, scans, columns, counts)
+    return source.fold(columns, summarize, partial(folding.merge, scans))
 
 
 def _count_partition(scans: Scans, number: int, blocks: Iterable[pd.DataFrame]) -> dict[int, list[int]]:
-    return {number: _count(scans, blocks)}
+    return {number: folding.count(scans, blocks)}
 
 
 def _summarize_partition(
@@ -128,13 +125,13 @@ def _summarize_partition(
     blocks: Iterable[pd.DataFrame],
 ) -> Outcomes:
     before = [counted for earlier, counted in counts.items() if earlier < number]
-    return _summarize(scans, columns, blocks, reduce(_advance, before, [0] * len(scans)))
+    return folding.summarize(scans, columns, blocks, reduce(folding.advance, before, [0] * len(scans)))
 
 
 def _plan(graph: Graph, source: Source, scans: Scans, progress: bool) -> TaskRef | None:
     """The task that gives the outcomes. None if only the calling thread can read the source."""
     columns = _columns_to_read(source, scans)
-    parts = source.parts(graph, columns)
+    parts = source.encoding(_read_as_labels(scans)).parts(graph, columns)
     if not parts:
         return None
     starts: list[Any] = [[0] * len(scans)]
@@ -142,17 +139,20 @@ def _plan(graph: Graph, source: Source, scans: Scans, progress: bool) -> TaskRef
         starts *= len(parts)
     elif on_cluster() or source.streams_parts:
         for counts in _count_ahead(source, scans, len(parts), progress)[:-1]:
-            starts.append(_advance(starts[-1], counts))
+            starts.append(folding.advance(starts[-1], counts))
     else:
         for part in parts[:-1]:
-            counted = graph.task("count-rows", _count, scans, part)
-            starts.append(graph.task("number-rows", _advance, starts[-1], counted))
+            counted = graph.task("count-rows", folding.count, scans, part)
+            starts.append(graph.task("number-rows", folding.advance, starts[-1], counted))
+    if len(parts) == 1:
+        return graph.task("summarize", folding.summarize, scans, columns, parts[0], starts[0])
     # The scans ride in each task. In a task of their own they would queue behind the reads.
     leaves = [
-        graph.task("summarize", _summarize, scans, columns, part, start)
+        graph.task("summarize", folding.summarize_or_wait, scans, columns, part, start)
         for part, start in zip(parts, starts, strict=True)
     ]
-    return graph.reduce("merge", leaves, _merge, scans)
+    total = graph.reduce("merge", leaves, folding.merge_or_wait, scans, columns)
+    return graph.task("merge", folding.settle, scans, columns, total)
 
 
 def _columns_to_read(source: Source, scans: Scans) -> list[Hashable]:
@@ -162,6 +162,14 @@ def _columns_to_read(source: Source, scans: Scans) -> list[Hashable]:
     return [*columns, IN_FILE] if IN_FILE in wanted and source.has_files else columns
 
 
+def _read_as_labels(scans: Scans) -> set[Hashable]:
+    """The columns that no scan needs in their own type."""
+    if any(scan.select for scan in scans):
+        return set()
+    typed = {name for scan in scans for name in set(scan.columns) - scan.labels}
+    return {name for scan in scans for name in scan.labels} - typed
+
+
 def _count_ahead(source: Source, scans: Scans, part_count: int, progress: bool) -> Sequence[list[int]]:
     """A read of its own. Counted in the main one, partitions would pile up waiting for the slowest worker."""
     columns, graph = _columns_to_read(source, scans), Graph()
@@ -169,59 +177,5 @@ def _count_ahead(source: Source, scans: Scans, part_count: int, progress: bool) 
     if len(parts) != part_count:  # Dask joined the partitions of the narrower read
         graph = Graph()
         parts = source.parts(graph, columns)
-    counts = [graph.task("count-rows", _count, scans, part) for part in parts]
+    counts = [graph.task("count-rows", folding.count, scans, part) for part in parts]
     return graph.compute(graph.task("collect-counts", pack, *counts), progress=progress)
-
-
-def _count(scans: Scans, blocks: Iterable[pd.DataFrame]) -> list[int]:
-    counts = [0] * len(scans)
-    for block in blocks:
-        for index, scan in enumerate(scans):
-            if scan.numbered:
-                try:
-                    counts[index] += len(scan.select(block) if scan.select else block)
-                except Exception:  # `_summarize` meets the same error and reports it
-                    continue
-    return counts
-
-
-def _advance(starts: Sequence[int], counts: Sequence[int]) -> list[int]:
-    return [start + count for start, count in zip(starts, counts, strict=True)]
-
-
-def _summarize(
-    scans: Scans, columns: list[Hashable], blocks: Iterable[pd.DataFrame], starts: Sequence[int]
-) -> Outcomes:
-    """`starts` has, for each scan, how many selected rows come before these blocks."""
-    blocks, positions = iter(blocks), list(starts)
-    first = next(blocks, None)
-    total: Outcomes = []
-    for block in itertools.chain([pd.DataFrame(columns=columns) if first is None else first], blocks):
-        outcomes: Outcomes = []
-        for index, scan in enumerate(scans):
-            try:
-                rows = scan.select(block) if scan.select else block
-                if scan.numbered:
-                    rows = rows.set_axis(pd.RangeIndex(positions[index], positions[index] + len(rows)))
-                    positions[index] += len(rows)
-                outcomes.append(_merged(scan, [scan.summarize(piece) for piece in cut(rows)]))
-            except Exception as error:
-                outcomes.append(error)
-        total = _merge(scans, total, outcomes) if total else outcomes
-    return total
-
-
-def _merge(scans: Scans, *parts: Outcomes) -> Outcomes:
-    return [_merged(scan, outcomes) for scan, outcomes in zip(scans, zip(*parts, strict=True), strict=True)]
-
-
-def _merged(scan: Scan[Any], outcomes: Sequence[Any]) -> Any:
-    if errors := [outcome for outcome in outcomes if isinstance(outcome, Exception)]:
-        return errors[0]
-    total = outcomes[0]
-    try:
-        for summary in outcomes[1:]:
-            total = scan.merge(total, summary)
-    except Exception as error:
-        return error
-    return total

@@ -23,7 +23,8 @@ class Scan(Generic[S]):
 
     `summarize(block)` gets at least `columns`, and at least one block, which may be empty. With
     `numbered`, the block's index holds each row's position among the selected rows of the whole table.
-    `merge(earlier, later)` must leave its arguments unchanged.
+    `merge(earlier, later)` must leave its arguments unchanged. The columns among `labels` hold few
+    distinct cells, and may be given dictionary-encoded.
     """
 
     columns: Sequence[Hashable]
@@ -31,6 +32,7 @@ class Scan(Generic[S]):
     merge: Callable[[S, S], S]
     numbered: bool = False
     select: Select | None = None
+    labels: frozenset[Hashable] = frozenset()
 
 
 Steps = Generator[Scan[Any], Any, R]

@@ -16,6 +16,8 @@ from dc_dask.sources.names import require_distinct
 from dc_dask.sources.source import Source, Stream
 
 PIECE_BYTES = 2**25
+# Labels left as a file encodes them. The wide indices tell them from categories that someone declared.
+ENCODED_TEXT = pa.dictionary(pa.int64(), pa.large_string())
 _POLARS_LONG_INTEGERS = ("Int128", "UInt128")  # by name, since older versions lack them
 _MOST_POLARS_DIGITS = 38
 
@@ -167,5 +169,6 @@ def _pieces(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
 
 def _pandas_type(kind: pa.DataType) -> pd.ArrowDtype | None:
     from_pandas = getattr(kind, "extension_name", "").startswith("pandas.")  # periods and intervals
-    native = pa.types.is_floating(kind) or pa.types.is_dictionary(kind) or from_pandas
+    is_categorical = pa.types.is_dictionary(kind) and kind != ENCODED_TEXT
+    native = pa.types.is_floating(kind) or is_categorical or from_pandas
     return None if native else pd.ArrowDtype(kind)

@@ -1,7 +1,7 @@
 """What every back end offers: column names, its rows as blocks of pandas, and ways to read fewer of them."""
 
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -73,6 +73,10 @@ class Source:
     def streams_parts(self) -> bool:
         """Whether a part is read anew by each task that takes it, and never held whole."""
         return False
+
+    def encoding(self, columns: Collection[Hashable]) -> "Source":
+        """The same rows. If it stores these columns dictionary-encoded, it may hand them over so."""
+        return self
 
     def steady(self) -> AbstractContextManager["Source"]:
         """The table held still, so that it can be cut into parts. Their tasks must end within the context.
@@ -213,6 +217,9 @@ class _Filtered(Source):
     @property
     def streams_parts(self) -> bool:
         return self.whole.streams_parts
+
+    def encoding(self, columns: Collection[Hashable]) -> Source:
+        return replace(self, whole=self.whole.encoding(set(columns) - set(self.select_columns)))
 
     @contextmanager
     def steady(self) -> Iterator[Source]:

@@ -93,7 +93,8 @@ def on_delegates(steps: Steps[R], columns: Sequence[Hashable], label: Hashable) 
 
 def deferred(scan: Scan[Summary], label: Hashable, *, fingerprint: bool) -> Scan[Summary]:
     """A scan whose merged summary `settled` turns into that of the delegates. A `fingerprint` is of all."""
-    return replace(scan, summarize=partial(_defer, scan, label, fingerprint), numbered=True)
+    summarize = partial(_defer, scan, label, fingerprint)
+    return replace(scan, summarize=summarize, numbered=True, labels=frozenset())
 
 
 def settled(summary: Summary) -> Summary:

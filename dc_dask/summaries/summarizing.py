@@ -28,6 +28,7 @@ from dc_dask.summaries.states import (
     BadLines,
     Counts,
     Histogram,
+    Integers,
     KeptRows,
     Sum,
     runs_of,
@@ -73,7 +74,13 @@ class Summarizer:
         return cls(layout.without_columns(missing) if missing else layout, names, heading=heading, **options)
 
     def scan(self) -> Scan[Summary]:
-        return Scan(list(self.names.values()), self.summarize, operator.add)
+        unfolded = {field.column for field in self.layout.fields.values()}
+        labels = frozenset(
+            own
+            for name, own in self.names.items()
+            if name not in unfolded and self.layout.by_name[name].has_few_labels
+        )
+        return Scan(list(self.names.values()), self.summarize, operator.add, labels=labels)
 
     def summarize(self, block: pd.DataFrame) -> Summary:
         if not len(block):
@@ -134,18 +141,9 @@ class Summarizer:
         levels = np.bincount(cells.levels, counts, LEVELS)
         levels[NULL] += rows - levels.sum()
 
-        def spell(positions: NDArray[np.intp]) -> list[str]:
-            return (
-                []
-                if private
-                else [text[:LONGEST_LABEL] for text in cells.labels.texts.take(positions).to_pylist()]
-            )
-
         states = {
             keys.levels(channel.key): Sum(levels.astype(np.min_scalar_type(rows))),
-            keys.counts(channel.key): Counts.of(
-                cells.hashes, np.where(cells.levels == NULL, 0, counts), spell
-            ),
+            keys.counts(channel.key): _label_counts(cells, counts, private),
         }
         if self.layout.for_window:
             states[keys.cells(channel.key)] = Sum(
@@ -180,6 +178,23 @@ class Summarizer:
 
                 states[keys.counts(channel.key)] = Counts.of(number_ids(values), counts, spell)
         return states
+
+
+def _label_counts(cells: LabelCells, counts: Integers, private: bool) -> Counts:
+    labels, is_present = cells.labels, cells.levels != NULL
+    if labels.one_a_row:
+        hashes, counts = runs_of(np.sort(cells.hashes[is_present]))
+    else:
+        hashes, counts = cells.hashes, np.where(is_present, counts, 0)
+
+    def spell(positions: NDArray[np.intp]) -> list[str]:
+        if private:
+            return []
+        if labels.one_a_row:
+            positions = np.array([np.argmax(cells.hashes == each) for each in hashes[positions]], np.intp)
+        return [text[:LONGEST_LABEL] for text in labels.texts.take(positions).to_pylist()]
+
+    return Counts.of(hashes, counts, spell)
 
 
 def has_decimals(values: Floats) -> NDArray[np.bool_]:

@@ -20,7 +20,15 @@ from dc_dask import Baseline, check_drift
 from dc_dask.cells.former import former_labels, released_labels
 from dc_dask.cells.numbers import is_long_code, numbers_in, read_numbers
 from dc_dask.cells.spelling import SETTLED_CHARACTERS
-from dc_dask.cells.text import NULL_WORDS, hash_texts, is_null_word, matches, read_labels, to_arrow
+from dc_dask.cells.text import (
+    NULL_WORDS,
+    hash_texts,
+    is_null_word,
+    matches,
+    read_labels,
+    read_many_labels,
+    to_arrow,
+)
 from dc_dask.cells.values import plain_value
 from dc_dask.cells.vectors import vector_width
 
@@ -398,3 +406,13 @@ def test_ordinary_columns_have_no_former_labels(cells, dtype):
 )
 def test_former_labels(column, ways):
     assert [by_row(way) for way in former_labels(column)] == ways
+
+
+@pytest.mark.parametrize("kind", [pa.int64(), pa.large_string()])
+def test_a_long_column_of_distinct_cells_has_the_labels_of_a_short_one(kind):
+    numbers = np.random.default_rng(0).integers(10**7, size=50_000)
+    cells = pa.array(numbers, mask=numbers % 200 == 0).cast(kind)
+    many = read_many_labels(cells)
+    assert many.one_a_row
+    assert by_row(many) == by_row(read_labels(cells))
+    assert not read_many_labels(pa.array(numbers % 1000).cast(kind)).one_a_row

@@ -5,7 +5,8 @@ The scanner of `pyarrow.dataset` decodes a whole row group, however small the ba
 
 import math
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -79,7 +80,7 @@ def parquet_pieces(file: File, most: int) -> list[Piece]:
                 file,
                 schema,
                 size // len(spans),
-                partial(_read, file, index, list(run), first_row, span, step),
+                RowGroups(file, index, list(run), first_row, span, step),
                 sequential,
                 long_columns,
                 rows=range(first_row + span.start, first_row + span.stop),
@@ -149,33 +150,27 @@ def _named_range_index(schema: pa.Schema) -> dict[str, Any] | None:
     return None
 
 
-def _read(
-    file: File,
-    index: dict[str, Any] | None,
-    groups: list[int],
-    first_row: int,
-    rows: range,
-    step: int | None,
-    names: list[str],
-) -> Iterator[Block]:
-    """The given rows of the row groups, decoded `step` rows at a time or else all at once."""
-    stored = [name for name in names if not index or name != index["name"]]
-    is_local = "local" in file.filesystem.protocol
-    with pa.OSFile(file.path) if is_local else file.open() as stream:
-        tables: Iterable[pa.Table]
-        if step is None:
-            tables = [
-                _reader(stream, pre_buffer=not is_local).read_row_groups(groups, stored, use_threads=False)
-            ]
-        else:
-            pa.default_memory_pool().release_unused()  # memory is short, and Dask counts what the pool keeps
-            reader = _reader(stream, pre_buffer=False, buffer_size=2**20)
-            tables = map(pa.table, reader.iter_batches(step, groups, stored, use_threads=False))
-        end = 0
-        for table in tables:
+@dataclass(frozen=True)
+class RowGroups:
+    """Reads the given `rows` of some row groups, decoded `step` rows at a time or else all at once.
+
+    The `encoded` columns stay dictionary-encoded, which saves spelling out each cell.
+    """
+
+    file: File
+    index: dict[str, Any] | None
+    groups: list[int]
+    first_row: int
+    rows: range
+    step: int | None
+    encoded: Sequence[str] = ()
+
+    def __call__(self, names: list[str]) -> Iterator[Block]:
+        index, rows, end = self.index, self.rows, 0
+        for table in self._tables([name for name in names if not index or name != index["name"]]):
             start, end = end, end + table.num_rows
             if index and index["name"] in names:
-                positions = np.arange(first_row + start, first_row + end)
+                positions = np.arange(self.first_row + start, self.first_row + end)
                 table = table.append_column(index["name"], [index["start"] + index["step"] * positions])
             if end > rows.start:
                 skipped = max(0, rows.start - start)
@@ -183,4 +178,15 @@ def _read(
             if end >= rows.stop:
                 return
             del table  # before the next is decoded
-    raise file.error("it has fewer rows than it had when it was opened.")
+        raise self.file.error("it has fewer rows than it had when it was opened.")
+
+    def _tables(self, names: list[str]) -> Iterator[pa.Table]:
+        is_local = "local" in self.file.filesystem.protocol
+        with pa.OSFile(self.file.path) if is_local else self.file.open() as stream:
+            if self.step is None:
+                reader = _reader(stream, pre_buffer=not is_local, read_dictionary=self.encoded)
+                yield reader.read_row_groups(self.groups, names, use_threads=False)
+                return
+            pa.default_memory_pool().release_unused()  # memory is short, and Dask counts what the pool keeps
+            reader = _reader(stream, pre_buffer=False, buffer_size=2**20, read_dictionary=self.encoded)
+            yield from map(pa.table, reader.iter_batches(self.step, self.groups, names, use_threads=False))

@@ -7,7 +7,7 @@ drops a column that comes later or in another case.
 import copy
 import threading
 import uuid
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -53,6 +53,7 @@ _OPENING_THREADS = 8
 _CONFIGURING = freed_by_forks(threading.Lock())
 # Opening a file costs about as much as decoding this many bytes.
 _FILE_OVERHEAD_BYTES = 2**18
+_TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,8 +68,12 @@ class _Part:
         wanted = [name for name in schema.names if name in self.names]
         # A column is read even if none is wanted, to count the rows.
         stored = [self.names[name] for name in wanted] or self.piece.schema.names[:1]
+        read = self.piece.read
+        if isinstance(read, parquet.RowGroups):
+            encoded = [self.names[name] for name in wanted if schema.field(name).type == arrow.ENCODED_TEXT]
+            read = replace(read, encoded=encoded)
         with naming(self.piece.file.name):
-            for block in self.piece.read(stored):
+            for block in read(stored):
                 table = block.table.rename_columns(wanted) if wanted else block.table.select([])
                 constants = self.constants | {IN_FILE: self.piece.file.name}
                 for name in constants.keys() & set(schema.names):
@@ -83,6 +88,12 @@ class _Part:
             return None
         with naming(self.piece.file.name):
             return self.piece.extent(stored.name)
+
+    def can_encode(self, name: str) -> bool:
+        if name not in self.names:
+            return name not in self.constants
+        is_parquet = isinstance(self.piece.read, parquet.RowGroups)
+        return is_parquet and self.piece.schema.field(self.names[name]).type in _TEXTS
 
     @property
     def is_empty(self) -> bool:
@@ -181,6 +192,16 @@ class FileSource(Source):
     @property
     def has_files(self) -> bool:
         return len({part.piece.file.name for part in self._parts}) > 1
+
+    def encoding(self, columns: Collection[Hashable]) -> Self:
+        def encoded(field: pa.Field) -> pa.Field:
+            can_be = field.name in columns and all(part.can_encode(field.name) for part in self._parts)
+            return field.with_type(arrow.ENCODED_TEXT) if can_be else field
+
+        source = copy.copy(self)
+        source.schema = pa.schema(map(encoded, self.schema))
+        source._hold(self._parts)
+        return source
 
     def narrowed(self, condition: Condition) -> Self:
         wanted = may_meet(condition, self._extents(self._parts, condition.column))
