@@ -21,10 +21,20 @@ class Row(NamedTuple):
     note: str = ""
 
 
-def best_seconds(job, repeats=3, patience=10):
-    """The best of a few warm runs. A job slower than `patience` seconds runs once."""
+def print_header(*titles):
+    print_row(*titles)
+    print_row(*["---"] * len(titles))
+
+
+def print_row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def best_seconds(job, repeats=3, patience=10, before=lambda: None):
+    """The best of a few warm runs, each after an untimed `before`. One slower than `patience` runs once."""
     times = []
     while len(times) <= repeats and sum(times) < patience:
+        before()
         start = time.perf_counter()
         job()
         times.append(time.perf_counter() - start)
