@@ -93,11 +93,7 @@ def _overlap(condition: Condition, ranges: list[Extent]) -> Sequence[bool] | Mas
             first, last = _hours(ranges)
             return ~((last + HOUR <= condition.start) | (first >= condition.stop))  # true where they are NaN
         case NumberRange():
-            return [
-                not isinstance(each.low, _AMOUNTS)
-                or (each.high >= condition.start and each.low < condition.stop)
-                for each in ranges
-            ]
+            return [not isinstance(each.low, _AMOUNTS) or _shares_amounts(condition, each) for each in ranges]
         case Among() if all(isinstance(each.low, datetime.date) for each in ranges):
             return _overlap(condition.times, ranges)
         case Among() if all(type(each.low) is int for each in ranges):
@@ -105,9 +101,14 @@ def _overlap(condition: Condition, ranges: list[Extent]) -> Sequence[bool] | Mas
             return [
                 bisect.bisect_left(codes, each.low) < bisect.bisect_right(codes, each.high) for each in ranges
             ]
-    return [True] * len(
-        ranges
-    )  # cells of text are tidied before they are compared, which changes their order
+    # Cells of text are tidied before they are compared, which changes their order.
+    return [True] * len(ranges)
+
+
+def _shares_amounts(amounts: NumberRange, extent: Extent) -> bool:
+    """Cells are compared as floats, or by their digits if long. The decimal 0.10 is below the float 0.1."""
+    low, high = min(extent.low, float(extent.low)), max(extent.high, float(extent.high))
+    return high >= amounts.start and low < amounts.stop
 
 
 def _hours(ranges: list[Extent]) -> tuple[Floats, Floats]:

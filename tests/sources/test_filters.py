@@ -1,6 +1,7 @@
 """`between`, `among` and `stamps` mean the same in every store, and skip what they can."""
 
 import datetime as dt
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -128,6 +129,14 @@ def test_stamps_name_the_batches(store):
     later = source.between("at", "2024-03-02", "2024-03-03T12:00").stamps("at")
     assert list(map(later.get, days[:2])) == [None, whole[days[1]]]
     assert later[days[2]] != whole[days[2]]  # only a part of that day is in it
+
+
+@pytest.mark.parametrize("store", ["parquet", *LAKES], indirect=True)
+def test_a_file_whose_highest_decimal_is_the_bound_is_read(store):
+    discounts = pa.array([Decimal("0.04"), Decimal("0.10")], pa.decimal128(15, 2))
+    source = open_source(store.write(pa.table({"id": [0, 1], "discount": discounts})))
+    assert ids(source.between("discount", 0.1)) == [1]
+    assert ids(source.narrowed(range_of("discount", 0.11, None))) == []
 
 
 def test_a_frame_has_no_stamps():

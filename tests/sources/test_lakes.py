@@ -170,6 +170,13 @@ def test_delta_columns_that_were_renamed_dropped_or_widened(tmp_path, mode):
     assert sorted(open_source(tmp_path).stamps("id")) == list("0123")
 
 
+def test_a_partition_of_narrow_floats_is_found_by_its_label(tmp_path):
+    rows = pa.table({"id": [0, 1], "rate": pa.array([0.1, 0.7], pa.float32())})
+    write_deltalake(tmp_path, rows, partition_by=["rate"])
+    source = open_source(tmp_path)
+    assert (ids(source.among("rate", [0.1])), source.stamps("rate")) == ([0], None)
+
+
 def test_delta_files_without_statistics_are_read(tmp_path):
     write_deltalake(tmp_path, orders(), configuration={"delta.dataSkippingNumIndexedCols": "0"})
     source = open_source(tmp_path)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property, reduce
+from itertools import compress
 from typing import Any, Generic, Protocol, TypeVar
 
 import pandas as pd
@@ -65,14 +66,18 @@ class LakeSource(Source, Generic[F]):
 
     def stamp_batches(self, column: Hashable, period: str) -> Stamps | None:
         marks = list(map(self._snapshot.mark, self._files))
-        return stamp_batches(self._snapshot.extents(self._files, str(column)), marks, period)
+        return stamp_batches(self._extents(self._files, column), marks, period)
+
+    def _extents(self, files: Sequence[F], column: Hashable) -> list[Extent | None]:
+        if self.schema.field(column).type == pa.float32():  # in Python, its 0.1 is the label 0.10000000149
+            return [None] * len(files)
+        return self._snapshot.extents(files, str(column))
 
     @cached_property
     def _files(self) -> Sequence[F]:
         files = self._snapshot.files
         for condition in self._conditions:
-            wanted = may_meet(condition, self._snapshot.extents(files, str(condition.column)))
-            files = [file for file, is_wanted in zip(files, wanted, strict=True) if is_wanted]
+            files = list(compress(files, may_meet(condition, self._extents(files, condition.column))))
         return files
 
     @cached_property
