@@ -191,6 +191,7 @@ TYPES = {
 OWN_TYPES = {
     "duckdb": {
         "HUGEINT": (str(2**127 - 1), pa.array([str(2**127 - 1)])),
+        "VARIANT": ("{'x': 1}", pa.array([{"x": 1}])),
         "STRUCT(x INTEGER)": ("{'x': 1}", pa.array([{"x": 1}])),
         "MAP(TEXT, INTEGER)": ("MAP {'k': 1}", pa.array([{"k": 1}])),
     },
@@ -224,6 +225,34 @@ def test_each_type_reads_as_it_does_from_parquet(store, tmp_path):
     for kind in ("UUID", "BOOLEAN", "DECIMAL(6, 2)", "DECIMAL(20, 0)", "mood", "REAL", "DATE", "TIMESTAMP"):
         assert source.stamps(kind).keys() == set(expected[kind]), kind
         assert len(rows_of(source.among(kind, expected[kind][:1]), [kind])) == 1, kind
+
+
+@pytest.mark.services
+def test_a_database_in_another_encoding_gives_its_text(postgres_url):
+    engine = sa.create_engine(postgres_url, poolclass=sa.NullPool, isolation_level="AUTOCOMMIT")
+    with engine.connect() as connection:
+        connection.exec_driver_sql("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
+    url = str(engine.url.set(database="latin"))
+    execute(url, "CREATE TABLE towns (name char(10))", "INSERT INTO towns VALUES ('Köln'), ('Bonn')")
+    assert cells_of(open_source(url, "towns").among("name", ["Köln"])) == {"name": ["Köln"]}
+
+
+@pytest.mark.parametrize("store", ["sqlite", "duckdb"], indirect=True)
+def test_spellings_that_a_collation_joins_are_stamped_apart(store):
+    url = store.empty_database()
+    execute(url, "CREATE TABLE t (shop TEXT COLLATE NOCASE)", "INSERT INTO t VALUES ('de'), ('DE')")
+    assert sorted(open_source(url, "t").stamps("shop")) == ["DE", "de"]
+
+
+@pytest.mark.parametrize("store", ["duckdb"], indirect=True)
+def test_nanoseconds_take_any_bounds_and_no_zone_from_the_machine(store):
+    times = pa.array([dt.datetime(2024, 3, 1)], pa.timestamp("ns"))
+    url = store.write(pa.table({"at": times}))
+    execute(url, f"ALTER TABLE {store.name} ADD zoned TIMESTAMPTZ_NS DEFAULT '2024-03-01 01:00:00+02'")
+    source = open_source(url)
+    assert len(rows_of(source.between("at", "1500-01-01", "2999-01-01"))) == 1
+    assert rows_of(source.between("at", "2999-01-01")).empty
+    assert rows_of(source)["zoned"].dtype.pyarrow_dtype == pa.timestamp("ns", "UTC")
 
 
 @pytest.mark.parametrize("store", ["sqlite"], indirect=True)

@@ -158,6 +158,11 @@ def cell_of(name: str) -> str:
     return f"{ROW}.{quoted(name)}"
 
 
+def by_bytes(text: str) -> str:
+    """Under a column's own collation, two spellings may be equal."""
+    return f'({text}) COLLATE "C"'
+
+
 def finite(time: str, sql_type: str) -> str:
     """Arrow has no infinite time. The first and the last day stand for them, as in Python's drivers."""
     first, last = (

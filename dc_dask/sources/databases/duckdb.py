@@ -83,6 +83,7 @@ def _column(name: str, declared: str) -> Column:
     return {
         "VARCHAR": Column(name, Holds.TEXT, cell),
         "JSON": Column(name, Holds.TEXT, f"({cell} ->> '$')"),
+        "VARIANT": Column(name, Holds.TEXT, f"(CAST({cell} AS JSON) ->> '$')"),
         "DOUBLE": Column(name, Holds.FRACTIONS, cell),
         "DECIMAL": Column(name, Holds.FRACTIONS, cell),
         "TIMESTAMP_NS": Column(name, Holds.TIMES, cell),
@@ -90,6 +91,7 @@ def _column(name: str, declared: str) -> Column:
         "TIMESTAMP WITH TIME ZONE": Column(
             name, Holds.ZONED_TIMES, finite(cell, "TIMESTAMPTZ"), pa.timestamp("us", "UTC")
         ),
+        "TIMESTAMPTZ_NS": Column(name, Holds.OTHER, cell, pa.timestamp("ns", "UTC")),
         "TIME WITH TIME ZONE": Column(name, Holds.OTHER, f"CAST({cell} AS TIME)"),
         "INTERVAL": Column(name, Holds.OTHER, microseconds(cell), pa.duration("us")),
     }.get(kind, Column(name, Holds.OTHER, cell))

@@ -10,7 +10,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from dc_dask.sources.arrow import frames_of
-from dc_dask.sources.databases.database import ROW, Column, Database, Relation, Session, cell_of
+from dc_dask.sources.databases.database import ROW, Column, Database, Relation, Session, by_bytes, cell_of
 from dc_dask.sources.databases.fetching import as_described
 from dc_dask.sources.databases.postgres_types import PLAIN_ARRAYS, column_of
 from dc_dask.sources.extras import import_extra
@@ -38,6 +38,7 @@ class Postgres(Database):
         given = url.translate_connect_args(username="user", database="dbname")
         given |= {key: ",".join(values) for key, values in url.normalized_query.items()}
         settings = {"connect_timeout": CONNECT_SECONDS, "fallback_application_name": "dc-dask", **given}
+        settings["client_encoding"] = "UTF8"  # the driver hands the server's bytes to Arrow unchecked
         name = sa.URL.create("postgresql", host=url.host, port=url.port, database=url.database)
         return cls(str(name), {key: str(value) for key, value in settings.items()})
 
@@ -48,9 +49,11 @@ class Postgres(Database):
         keywords = " ".join(f"{key}={_keyword_value(value)}" for key, value in self.settings.items())
         with driver.connect(keywords, autocommit=True) as connection:
             session = _Session(connection)
-            session.command("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-            # A scan that joins another one midway gives the rows in another order each time.
-            session.command("SET LOCAL synchronize_seqscans = off")
+            session.run(
+                "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+                # A scan that joins another one midway gives the rows in another order each time.
+                "SET LOCAL synchronize_seqscans = off",
+            )
             with session.reading_part(snapshot) if snapshot else nullcontext():
                 yield session
 
@@ -68,16 +71,16 @@ class Postgres(Database):
         return f"hashtextextended(CAST(ROW({ROW}.*) AS text), 0)"
 
     def matches(self, text: str, pattern: str) -> str:
-        return f"CAST({text} AS text) COLLATE \"C\" ~ '{pattern}'"
+        return f"{by_bytes(text)} ~ '{pattern}'"
 
 
 @dataclass
 class _Session(Session):
     connection: Any
 
-    def command(self, sql: str) -> None:
+    def run(self, *commands: str) -> None:
         with self.connection.cursor() as cursor:
-            cursor.executescript(sql)
+            cursor.executescript("; ".join(commands))
 
     def rows(self, sql: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         with self._execute(sql, values) as cursor:
@@ -115,19 +118,22 @@ class _Session(Session):
 
     @contextmanager
     def sharing(self) -> Iterator[str]:
-        self.command("SET LOCAL idle_in_transaction_session_timeout = 0")  # it idles while the others read
+        self.run("SET LOCAL idle_in_transaction_session_timeout = 0")  # it idles while the others read
         ((snapshot,),) = self.rows("SELECT pg_export_snapshot()")
         yield snapshot
 
     @contextmanager
     def reading_part(self, snapshot: str) -> Iterator[None]:
-        self.command(f"SET TRANSACTION SNAPSHOT '{snapshot}'")  # the server's own text
-        # Through an index, every part would visit the rows of all the others.
-        self.command("SET LOCAL enable_indexscan = off; SET LOCAL enable_bitmapscan = off")
-        self.command("SET LOCAL max_parallel_workers_per_gather = 0")
-        # A TRUNCATE waits for the session that shares the snapshot, which waits for this one, which would
-        # wait behind the TRUNCATE. The server can't see that circle.
-        self.command(f"SET LOCAL lock_timeout = {PART_LOCK_MILLISECONDS}")
+        self.run(
+            f"SET TRANSACTION SNAPSHOT '{snapshot}'",  # the server's own text
+            # Through an index, every part would visit the rows of all the others.
+            "SET LOCAL enable_indexscan = off",
+            "SET LOCAL enable_bitmapscan = off",
+            "SET LOCAL max_parallel_workers_per_gather = 0",
+            # A TRUNCATE waits for the session that shares the snapshot, which waits for this one, which would
+            # wait behind the TRUNCATE. The server can't see that circle.
+            f"SET LOCAL lock_timeout = {PART_LOCK_MILLISECONDS}",
+        )
         try:
             yield
         except Exception as error:
@@ -147,10 +153,10 @@ class _Session(Session):
 
     @contextmanager
     def _execute(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Any]:
-        with self.connection.cursor() as cursor:
-            if values:
-                numbers = range(1, len(values) + 1)
-                settings = " || ".join(f"set_config('dc_dask.value{at}', ${at}, true)" for at in numbers)
+        if values:
+            numbers = range(1, len(values) + 1)
+            settings = " || ".join(f"set_config('dc_dask.value{at}', ${at}, true)" for at in numbers)
+            with self.connection.cursor() as cursor:
                 cursor.execute(f"SELECT {settings}", tuple(map(str, values)))
                 cursor.fetchall()
         with self.connection.cursor() as cursor:  # a cursor keeps the values that it was given

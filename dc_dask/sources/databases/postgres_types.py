@@ -6,7 +6,7 @@ from dc_dask.sources.databases.database import Column, Holds, cell_of, finite, m
 
 _PLAIN = {
     **dict.fromkeys(["int2", "int4", "int8"], Holds.INTEGERS),
-    **dict.fromkeys(["text", "varchar", "bpchar"], Holds.TEXT),
+    **dict.fromkeys(["text", "varchar"], Holds.TEXT),
     **dict.fromkeys(["bool", "bytea", "float4", "time"], Holds.OTHER),
     "float8": Holds.FRACTIONS,
 }
@@ -32,7 +32,7 @@ def column_of(name: str, kind: str, precision: int | None = None, scale: int | N
             return Column(name, Holds.OTHER, microseconds(cell), pa.duration("us"))
         case "timetz":
             return Column(name, Holds.OTHER, f"CAST({cell} AS time)")
-        case "uuid":
+        case "uuid" | "bpchar":  # which drops the spaces that fill a `char(n)`
             return Column(name, Holds.TEXT, f"CAST({cell} AS text)")
         case "json" | "jsonb":
             return Column(name, Holds.TEXT, f"({cell} #>> '{{}}')")

@@ -4,9 +4,9 @@ A predicate may keep rows that its condition does not, since every fetched row i
 drop one that the condition keeps, so cells that SQL can't read as we do are always fetched.
 """
 
-import datetime
 import math
 from collections.abc import Iterator
+from datetime import datetime
 
 import numpy as np
 
@@ -20,6 +20,8 @@ EVERY_ROW, NO_ROW = "1 = 1", "1 = 0"
 _MOST_LISTED_VALUES = 500
 _DATE_LENGTH, _HOUR_LENGTH = len("2024-04-01"), len("2024-04-01T06")
 _LONGEST_NULL_WORD = max(map(len, NULL_WORDS.to_pylist()))
+# A bound takes its column's type, and nanoseconds reach no further. Infinite times lie beyond these too.
+_EARLIEST_BOUND, _LATEST_BOUND = datetime(1678, 1, 1), datetime(2262, 1, 1)
 _TIMES = (Holds.TIMES, Holds.ZONED_TIMES)
 _NUMBERS = (Holds.INTEGERS, Holds.FRACTIONS)
 # Text whose label may be spelled otherwise: not ASCII, padded, nested, a truth value or a float.
@@ -87,10 +89,10 @@ def _on_times(condition: Condition, column: Column, values: Values) -> str:
     sql_type, zone = ("TIMESTAMPTZ", "+00") if column.holds is Holds.ZONED_TIMES else ("TIMESTAMP", "")
     first, last = condition.moments()
     tests = [f"{column.stored} IS NOT NULL"]
-    if first.year > datetime.MINYEAR:  # infinite times are read as days of these two years
-        tests.append(f"{column.stored} >= {values.bind(f'{first}{zone}', sql_type)}")
-    if last.year < datetime.MAXYEAR:
-        tests.append(f"{column.stored} < {values.bind(f'{last}{zone}', sql_type)}")
+    if first > _EARLIEST_BOUND:
+        tests.append(f"{column.stored} >= {values.bind(f'{min(first, _LATEST_BOUND)}{zone}', sql_type)}")
+    if last < _LATEST_BOUND:
+        tests.append(f"{column.stored} < {values.bind(f'{max(last, _EARLIEST_BOUND)}{zone}', sql_type)}")
     return " AND ".join(tests)
 
 

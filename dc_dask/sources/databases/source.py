@@ -15,7 +15,16 @@ from dc_dask.cells.times import needs_day_order, read_seconds
 from dc_dask.execution.graph import Graph
 from dc_dask.sources.calendar import MAX_BATCHES, are_times, period_labels, value_labels
 from dc_dask.sources.conditions import Condition
-from dc_dask.sources.databases.database import ROW, Column, Database, Holds, Relation, Session, Values
+from dc_dask.sources.databases.database import (
+    ROW,
+    Column,
+    Database,
+    Holds,
+    Relation,
+    Session,
+    Values,
+    by_bytes,
+)
 from dc_dask.sources.databases.predicates import EVERY_ROW, predicate, time_bucket
 from dc_dask.sources.files.locations import naming
 from dc_dask.sources.source import Part, Source
@@ -115,7 +124,8 @@ class DatabaseSource(Source):
 
     def _groups(self, column: Column, period: str) -> pd.DataFrame:
         """For the rows of each value, hour or day: the first and last cell, the count and a hash."""
-        values, cell = Values(self.database), column.selected
+        values = Values(self.database)
+        cell = by_bytes(column.selected) if column.holds is Holds.TEXT else column.selected
         hashed = (
             f"SELECT {time_bucket(column, period, self.database)} AS bucket, {cell} AS cell, "
             f"{self.database.row_hash(list(self.described.values()))} AS hashed {self._rows(values)}"
