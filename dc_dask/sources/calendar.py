@@ -18,7 +18,7 @@ MAX_BATCHES = 10_000
 HOUR = DAY / 24
 YEARS_1_TO_9999 = (-62_135_596_800, 253_402_300_799)
 WORDS = {"h": "hour", "D": "day", "W": "week", "M": "month", "Q": "quarter", "Y": "year"}
-SECONDS = {"h": DAY / 24, "D": DAY, "W": 7 * DAY, "M": 30.44 * DAY, "Q": 91.3 * DAY, "Y": 365.25 * DAY}
+SECONDS = {"h": HOUR, "D": DAY, "W": 7 * DAY, "M": 30.44 * DAY, "Q": 91.3 * DAY, "Y": 365.25 * DAY}
 WEEKS = [f"W-{day}" for day in ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")]
 _SPELLINGS = {spelling: code for code, word in WORDS.items() for spelling in (code.lower(), word, word + "s")}
 _PERIOD_LABEL = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:00)?")
@@ -39,7 +39,7 @@ def periods_of(seconds: Floats, period: str) -> pd.PeriodIndex:
 def bounds_of(seconds: Floats, period: str) -> tuple[Floats, Floats]:
     """When each time's period starts, and when the next one does."""
     periods = periods_of(seconds, period)
-    starts, ends = (each.asfreq("h", "start").asi8 * SECONDS["h"] for each in (periods, periods + 1))
+    starts, ends = (each.asfreq("h", "start").asi8 * HOUR for each in (periods, periods + 1))
     return starts, ends
 
 

@@ -122,7 +122,7 @@ def _merge_partitions(
     merge: Callable[[S, S], S], batches: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     summaries = (pickle.loads(cell.as_buffer()) for batch in batches for cell in batch["summary"])
-    for first in summaries:  # once, or never if the frame has no partition
+    if (first := next(summaries, None)) is not None:  # a frame may have no partition
         yield _packed(0, functools.reduce(merge, summaries, first))
 
 

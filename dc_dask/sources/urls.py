@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 _USER_AND_PASSWORD = re.compile(r"(?<=://)(?:[^\s/:@]*:(?:(?!://)[^\s'\"])*|[^\s/@]+)@")
 # The name of a database's table is no secret, and tells one table from another.
@@ -40,6 +41,15 @@ def hiding(hide: Callable[[str], str]) -> Iterator[None]:
 def is_database_url(url: str) -> bool:
     """True also of well-known databases that can't be read, so that they are refused as such."""
     return _DATABASE_URL.match(url) is not None
+
+
+def protocols_of(filesystem: Any) -> tuple[str, ...]:
+    """The schemes of an fsspec file system, which gives a lone one as a string."""
+    return (filesystem.protocol,) if isinstance(filesystem.protocol, str) else tuple(filesystem.protocol)
+
+
+def is_local(filesystem: Any) -> bool:
+    return "local" in protocols_of(filesystem)
 
 
 def is_web_url(url: str) -> bool:

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import IO, Any
 
-from dc_dask.sources.urls import redact
+from dc_dask.sources.urls import is_local, protocols_of, redact
 
 Location = str | os.PathLike[str]
 
@@ -46,9 +46,9 @@ def write_file(url: Location, kind: Kind, content: bytes | str | mmap.mmap) -> N
     check_destination(url, kind)
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     with _located(url) as (filesystem, path):
-        if _is_local(filesystem):
+        if is_local(filesystem):
             _write_local(path, data)
-        elif _OBJECT_STORES.intersection(_protocols(filesystem)):
+        elif _OBJECT_STORES.intersection(protocols_of(filesystem)):
             filesystem.pipe_file(path, bytes(data))
         else:
             filesystem.makedirs(posixpath.dirname(path), exist_ok=True)
@@ -68,7 +68,7 @@ def check_destination(url: Location, kind: Kind, inputs: Iterable[str] = ()) -> 
             )
         if os.fspath(url).endswith("/") or filesystem.isdir(path):
             raise ValueError(f"{name} is a folder. Name a file to write the {kind.name} to.")
-        if _is_local(filesystem):
+        if is_local(filesystem):
             if _is_stream(path):
                 return
             _require_permission(path)
@@ -104,21 +104,22 @@ def _is_among(filesystem: Any, path: str, source: str) -> bool:
 
     try:
         source_system, source_path = fsspec.core.url_to_fs(source)
-        if _protocols(source_system) != _protocols(filesystem):
+        if protocols_of(source_system) != protocols_of(filesystem):
             return False
         if not filesystem.exists(path):  # a history may be yet to be made
-            return _is_local(filesystem) and os.path.realpath(path) == os.path.realpath(source_path)
+            return is_local(filesystem) and os.path.realpath(path) == os.path.realpath(source_path)
         paths = [file.path for file in find_files([source])]
     except (OSError, ValueError, ImportError):  # it names no files; if it should, the command will say so
         return False
-    return any(os.path.samefile(path, other) for other in paths) if _is_local(filesystem) else path in paths
+    return any(os.path.samefile(path, other) for other in paths) if is_local(filesystem) else path in paths
 
 
 def _require_permission(path: str) -> None:
     """A rename would replace even a read-only file."""
-    path = folder = os.path.realpath(path)
-    while not os.path.exists(folder := os.path.dirname(folder)):
-        pass
+    path = os.path.realpath(path)
+    folder = os.path.dirname(path)
+    while not os.path.exists(folder):
+        folder = os.path.dirname(folder)
     if not os.path.isdir(folder):
         raise NotADirectoryError(f"{folder} is not a folder.")
     if not all(os.access(each, os.W_OK) for each in (folder, path) if os.path.exists(each)):
@@ -168,11 +169,3 @@ def _standard_output(path: str) -> int | None:
             if os.path.samestat(os.stat(path), os.fstat(descriptor)):
                 return descriptor
     return None
-
-
-def _protocols(filesystem: Any) -> tuple[str, ...]:
-    return (filesystem.protocol,) if isinstance(filesystem.protocol, str) else tuple(filesystem.protocol)
-
-
-def _is_local(filesystem: Any) -> bool:
-    return "local" in _protocols(filesystem)

@@ -18,6 +18,7 @@ _VALUES = [
 ]
 # Columns are named by numbers in order, such as wavelengths. This many values are seldom in order by chance.
 _LONG_RUN = 4
+_ROWS_A_LABEL = 4  # with this many on average, a column holds labels and not free text
 
 
 def used_width(rows: list[list[str]]) -> int:
@@ -87,7 +88,7 @@ def _is_like(name: str, cells: list[str]) -> bool | None:
     code = r"\d+".join(map(re.escape, re.split(r"\d+", name)))
     if any(map(str.isdigit, name)) and _most(re.compile(code), cells):
         return True
-    return False if 4 * len(set(cells)) <= len(cells) else None
+    return False if _ROWS_A_LABEL * len(set(cells)) <= len(cells) else None
 
 
 def _are_values(columns: list[tuple[str, list[str]]]) -> bool:

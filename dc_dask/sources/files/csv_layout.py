@@ -16,6 +16,7 @@ from dc_dask.sources.files.locations import File, logger
 SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
 _SAMPLE_ROWS = 60
+_PROBED_BYTES = 64  # a zero among these, on the first line, marks a file that is not text
 # CleverCSV is slow on more, but needs a few rows however long they are.
 _SNIFFED_BYTES, _FEWEST_SNIFFED_ROWS = 2**14, 8
 _MOST_SPLIT_SHARE = 0.1  # of the rows of a file of one column that may hold a separator
@@ -39,7 +40,7 @@ class Layout:
 
 def find_layout(file: File, head: bytes) -> Layout | None:
     """None for a file without a line of text."""
-    if b"\0" in head[:64].partition(b"\n")[0]:
+    if b"\0" in head[:_PROBED_BYTES].partition(b"\n")[0]:
         raise file.error("it is not Parquet, nor CSV or JSON Lines in UTF-8. For other text, set `encoding`.")
     text = head.removeprefix(codecs.BOM_UTF8)
     if told := _TOLD_SEPARATOR.match(text):

@@ -42,6 +42,7 @@ def refuse_tables_above(filesystem: Any, paths: Iterable[str], url: str) -> None
 
 @functools.lru_cache(maxsize=1024)
 def _recent_table_at(period: float, filesystem: Any, folder: str) -> str | None:
+    """`period` only makes the answers expire."""
     return table_at(filesystem, folder)
 
 

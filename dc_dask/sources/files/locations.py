@@ -19,7 +19,7 @@ import fsspec
 
 from dc_dask.sources.files.lakehouse import refuse_tables_above, refuse_tables_below
 from dc_dask.sources.source import ChangedWhileReadError
-from dc_dask.sources.urls import is_database_url, is_web_url, redact
+from dc_dask.sources.urls import is_database_url, is_local, is_web_url, redact
 
 Location = str | os.PathLike[str]
 Listing = dict[str, dict[str, Any]]
@@ -32,6 +32,7 @@ FORMATS = {
 }
 COMPRESSIONS = {".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd", ".lz4", ".zip"}
 _WHOLE_DOWNLOAD_BYTES = 2**26
+_FETCHED_BYTES = 2**20
 
 logger = logging.getLogger("dc_dask")
 
@@ -59,7 +60,7 @@ class File:
     def open(self) -> IO[bytes]:
         if self.is_web and (self.size or 0) <= _WHOLE_DOWNLOAD_BYTES:  # not every server offers ranges
             return self.filesystem.open(self.path, "rb", cache_type="all")
-        return self.filesystem.open(self.path, "rb", block_size=2**20)
+        return self.filesystem.open(self.path, "rb", block_size=_FETCHED_BYTES)
 
     def error(self, cause: str) -> ValueError:
         return UnreadableFileError(f"Cannot read {self.name}: {cause}")
@@ -88,13 +89,33 @@ def naming(name: str) -> Iterator[None]:
         raise kind(f"Cannot read {redact(name)}: {cause}") from (None if "***" in redact(name) else error)
 
 
+@dataclass(frozen=True)
+class _Matches:
+    """What a URL stands for. `path` is its path on the file system, and `root` that up to any wildcard."""
+
+    url: str
+    filesystem: Any
+    path: str
+    root: str
+    listing: Listing
+
+    def url_of(self, match: str) -> str:
+        """With `match` in the place of the path, which keeps the host and the credentials."""
+        if "://" not in self.url:
+            return match
+        before, found, after = self.url.rpartition(self.path.lstrip("/"))
+        if not found:
+            return self.filesystem.unstrip_protocol(match)
+        return before + match.lstrip("/") + after.lstrip("/")
+
+
 def expand(pattern: Location) -> list[str]:
     """The sorted paths or URLs, of files or folders, that `pattern` matches. It must match something."""
     url = os.fspath(pattern)
     if is_database_url(url):
         return [url]
-    filesystem, path, _, matches = _match(url)
-    return [_url_of(filesystem, url, path, match) for match in matches]
+    matches = _match(url)
+    return list(map(matches.url_of, matches.listing))
 
 
 def split_suffixes(path: str) -> tuple[str, str]:
@@ -105,47 +126,47 @@ def split_suffixes(path: str) -> tuple[str, str]:
 
 def find_files(sources: Sequence[Location]) -> list[File]:
     """Each file once, in the order of `sources` and then by name."""
-    found: dict[str, tuple[Any, str, dict[str, Any]]] = {}
-    roots = []
-    for source in sources:
-        url = os.fspath(source)
-        filesystem, path, root, matches = _match(url)
-        roots.append(root.split("/"))
-        inside: Listing = {}
-        for match, info in matches.items():
-            is_folder = info["type"] == "directory" or _is_folder_marker(filesystem, match, info)
-            inside |= _list_folder(filesystem, match, url) if is_folder else {match: info}
-        if not inside:
-            raise FileNotFoundError(f"{redact(url)} holds no Parquet, CSV or JSON Lines files.")
-        _refuse_lakehouse(filesystem, url, matches, inside)
-        for name, info in inside.items():
-            found.setdefault(_url_of(filesystem, url, path, name), (filesystem, name, info))
+    matched = [_match(os.fspath(source)) for source in sources]
+    roots = [matches.root.split("/") for matches in matched]
     outer = frozenset(_partitions([key for key in roots[0] if all(key in root for root in roots)]))
-    files = []
-    for url, (filesystem, path, info) in found.items():
-        folders = [] if is_web_url(path) else path.split("/")[:-1]
-        files.append(File(redact(url), path, filesystem, info.get("size"), _partitions(folders), outer))
-        if isinstance(info.get("mode"), int) and stat.S_ISFIFO(info["mode"]):
-            raise files[-1].error("it is a pipe, which can be read only once. Save its rows to a file first.")
+    files: dict[str, File] = {}
+    for matches in matched:
+        for path, info in _files_in(matches).items():
+            url = matches.url_of(path)
+            folders = [] if is_web_url(path) else path.split("/")[:-1]
+            file = File(redact(url), path, matches.filesystem, info.get("size"), _partitions(folders), outer)
+            if isinstance(info.get("mode"), int) and stat.S_ISFIFO(info["mode"]):
+                raise file.error("it is a pipe, which can be read only once. Save its rows to a file first.")
+            files.setdefault(url, file)
+    return list(files.values())
+
+
+def _files_in(matches: _Matches) -> Listing:
+    filesystem, files = matches.filesystem, {}
+    for match, info in matches.listing.items():
+        is_folder = info["type"] == "directory" or _is_folder_marker(filesystem, match, info)
+        files.update(_list_folder(filesystem, match, matches.url) if is_folder else {match: info})
+    if not files:
+        raise FileNotFoundError(f"{redact(matches.url)} holds no Parquet, CSV or JSON Lines files.")
+    _refuse_lakehouse(matches, files)
     return files
 
 
-def _refuse_lakehouse(filesystem: Any, url: str, matches: Listing, files: Listing) -> None:
+def _refuse_lakehouse(matches: _Matches, files: Listing) -> None:
     """Listing a folder has shown what lies below it. That leaves what is above, and where links lead."""
     # Such tables store no text, and a web server lists no folders.
     suspects = [name for name in files if FORMATS.get(split_suffixes(name)[0], "Parquet") == "Parquet"]
-    if not suspects or is_web_url(url):
+    if not suspects or is_web_url(matches.url):
         return
-    paths = list(matches)
-    if "local" in filesystem.protocol:
+    paths = list(matches.listing)
+    if is_local(matches.filesystem):
         folders = {posixpath.dirname(name) for name in suspects}
         paths += [posixpath.join(os.path.realpath(folder), "file") for folder in folders]
         paths += [os.path.realpath(name) for name in suspects if files[name].get("islink")]
-    refuse_tables_above(filesystem, paths, url)
+    refuse_tables_above(matches.filesystem, paths, matches.url)
 
 
-def _match(url: str) -> tuple[Any, str, str, Listing]:
-    """The file system, the path on it, that path up to its first wildcard, and each match's details."""
+def _match(url: str) -> _Matches:
     if not url:
         raise FileNotFoundError("The path of the table is empty.")
     if is_database_url(url):
@@ -154,7 +175,7 @@ def _match(url: str) -> tuple[Any, str, str, Listing]:
         filesystem, path = fsspec.core.url_to_fs(url)
         filesystem.invalidate_cache()  # a long-lived process must see today's files
         if is_web_url(path) or not glob.has_magic(path) or filesystem.exists(path):
-            return filesystem, path, path, {path: filesystem.info(path)}
+            return _Matches(url, filesystem, path, path, {path: filesystem.info(path)})
         root = posixpath.dirname(path)
         while glob.has_magic(root) and not filesystem.exists(root):  # a folder may be called "exports [old]"
             root = posixpath.dirname(root)
@@ -165,14 +186,14 @@ def _match(url: str) -> tuple[Any, str, str, Listing]:
         names = [name for name in names if matches[name]["type"] != "directory"]
     if not names:
         raise FileNotFoundError(f"No file matches {redact(url)}.")
-    return filesystem, path, root, {name: matches[name] for name in names}
+    return _Matches(url, filesystem, path, root, {name: matches[name] for name in names})
 
 
 def _list_folder(filesystem: Any, folder: str, url: str) -> Listing:
     with naming(url):
         listing = _walk(filesystem, folder)
     refuse_tables_below(listing, url)
-    files, formats = {}, set()
+    files = {}
     for name in sorted(listing):
         if _is_hidden(name[len(folder) :]) or _is_folder_marker(filesystem, name, listing[name]):
             continue
@@ -180,9 +201,10 @@ def _list_folder(filesystem: Any, folder: str, url: str) -> Listing:
         # Hive and Athena give their files no suffix, or only a number.
         if suffix in FORMATS or not suffix[1:].isalpha():
             files[name] = listing[name]
-            formats |= {FORMATS[suffix]} if suffix in FORMATS else set()
         else:
             logger.warning("Skipped %r: its suffix is not that of Parquet, CSV or JSON Lines.", name)
+    suffixes = {split_suffixes(name)[0] for name in files}
+    formats = {FORMATS[suffix] for suffix in suffixes if suffix in FORMATS}
     if len(formats) > 1:
         raise ValueError(
             f"{redact(url)} holds {' and '.join(sorted(formats))} files. "
@@ -193,7 +215,7 @@ def _list_folder(filesystem: Any, folder: str, url: str) -> Listing:
 
 def _walk(filesystem: Any, folder: str) -> Listing:
     """Every file below the folder. fsspec neither follows links nor, by default, reports closed folders."""
-    options = {"on_error": "raise"} if "local" in filesystem.protocol else {}
+    options = {"on_error": "raise"} if is_local(filesystem) else {}
     listing: dict[str, Any] = {}
     for name, info in filesystem.find(folder, detail=True, **options).items():
         is_linked_folder = info.get("islink") and filesystem.isdir(name)
@@ -220,11 +242,3 @@ def _partitions(folders: Sequence[str]) -> dict[str, str | None]:
         unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
         for key, value in pairs
     }
-
-
-def _url_of(filesystem: Any, url: str, path: str, match: str) -> str:
-    """`url` with `match` in the place of its `path`, which keeps its host and credentials."""
-    if "://" not in url:
-        return match
-    before, found, after = url.rpartition(path.lstrip("/"))
-    return before + match.lstrip("/") + after.lstrip("/") if found else filesystem.unstrip_protocol(match)

@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from dc_dask.sources.files.locations import File
+from dc_dask.sources.urls import is_local
 
 # File times can be this coarse, so a file this young could be written again without their changing.
 SETTLING_SECONDS = 2
@@ -13,7 +14,7 @@ _VERSION_KEYS = ("ETag", "etag", "generation")
 
 def version_of(file: File) -> tuple[Any, ...] | None:
     """None means that only reading can tell."""
-    if "local" in file.filesystem.protocol:
+    if is_local(file.filesystem):
         return local_version(file.path)
     details = file.filesystem.info(file.path)
     tags = [details[key] for key in _VERSION_KEYS if details.get(key)]

@@ -66,7 +66,8 @@ class DeltaSnapshot:
     def at(cls, url: str) -> Self:
         deltalake = import_extra("deltalake", "delta")
         with naming(f"the Delta Lake table {url}"):
-            return cls(deltalake.DeltaTable(url))
+            table = deltalake.DeltaTable(url)
+        return cls(table)
 
     @cached_property
     def files(self) -> list[DataFile]:
@@ -104,7 +105,7 @@ class DeltaSnapshot:
         return digest(file.path, file.size, file.deletions and sorted(file.deletions.items()))
 
     def pieces(self, files: Sequence[DataFile]) -> list[Piece]:
-        cut = partial(self._cut, self._storage(), self._live_rows(files), parquet.largest_piece())
+        cut = partial(self._cut, *self._storage(), self._live_rows(files), parquet.largest_piece())
         return [piece for pieces in for_each_file(cut, files) for piece in pieces]
 
     @cached_property
@@ -142,10 +143,10 @@ class DeltaSnapshot:
 
     def _live_rows(self, files: Sequence[DataFile]) -> dict[str, pa.BooleanArray]:
         """By the path of each file with a deletion vector: a bit a row, up to the last deleted one."""
-        wanted, found = {file.path for file in files if file.deletions}, {}
+        wanted = {file.path for file in files if file.deletions}
         if not wanted:
             return {}
-        root = unquote(self._table.table_uri)
+        root, found = unquote(self._table.table_uri), {}
         with naming(self._name):
             for batch in pa.RecordBatchReader.from_stream(self._pinned().deletion_vectors()):
                 for uri, live in zip(batch["filepath"].to_pylist(), batch["selection_vector"], strict=True):
@@ -156,9 +157,8 @@ class DeltaSnapshot:
         return found
 
     def _cut(
-        self, storage: tuple[Any, str], live_rows: dict[str, pa.BooleanArray], most: int, data: DataFile
+        self, filesystem: Any, folder: str, live_rows: dict[str, pa.BooleanArray], most: int, data: DataFile
     ) -> list[Piece]:
-        filesystem, folder = storage
         if _ABSOLUTE.match(data.path):
             raise UnreadableFileError(
                 f"Cannot read {self._name}: it has files outside its folder, as a shallow clone does. "
@@ -179,11 +179,11 @@ class DeltaSnapshot:
 
 
 def _cut_bits(live: pa.BooleanArray | None, piece: Piece) -> pa.BooleanArray | None:
-    return (
-        None
-        if live is None or piece.rows is None
-        else pa.concat_arrays([live[piece.rows.start : piece.rows.stop]])
-    )
+    """None if all of the piece's rows are live. A copy, since a slice would travel with the whole."""
+    if live is None or piece.rows is None:
+        return None
+    own = live[piece.rows.start : piece.rows.stop]
+    return pa.concat_arrays([own]) if own.false_count else None
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,8 @@ class ColumnMapping:
 
     def conform(self, cells: pa.Array, kind: pa.DataType) -> pa.Array:
         """Arrow's cast can't rename a nested field, and not every version of it can add one."""
+        if self.mode == "none" and cells.type == kind:
+            return cells
         if pa.types.is_struct(kind):
             members = dict(zip((own.name for own in cells.type), cells.flatten(), strict=True))
             own = self.match(kind, cells.type)

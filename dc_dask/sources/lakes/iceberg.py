@@ -20,9 +20,8 @@ from dc_dask.sources.urls import redact
 
 ScanTask = Any
 
-_VERSION = re.compile(
-    r"v?(\d+)[-.]"
-)  # 00007-<uuid>.metadata.json from a catalog, v7.metadata.json from Hadoop
+# 00007-<uuid>.metadata.json from a catalog, v7.metadata.json from Hadoop.
+_VERSION = re.compile(r"v?(\d+)[-.]")
 _DECODED_CELL_BYTES = 8
 _GIVE_METADATA = (
     "Give the path of its current metadata file, or load the table from its catalog and pass that."
@@ -60,8 +59,8 @@ class IcebergSnapshot:
             if len(latest) != 1:
                 raise ValueError(f"it has no one latest version. {_GIVE_METADATA}")
             # Writers that raced leave a number twice, but so does a table that was dropped and made again.
-            shared = versions[max((number for number in versions if versions[number][1:]), default=-1)]
-            if len({_load(each).metadata.table_uuid for each in shared}) > 1:
+            repeated = [number for number, urls in versions.items() if len(urls) > 1]
+            if repeated and len({_load(each).metadata.table_uuid for each in versions[max(repeated)]}) > 1:
                 raise ValueError(f"its folder holds more than one table. {_GIVE_METADATA}")
             table = _load(latest[0])
             if _place(table.location()) != _place(url):

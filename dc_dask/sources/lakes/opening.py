@@ -11,7 +11,7 @@ from dc_dask.sources.files.locations import FORMATS, naming, split_suffixes
 from dc_dask.sources.lakes.delta import DeltaSnapshot
 from dc_dask.sources.lakes.iceberg import IcebergSnapshot
 from dc_dask.sources.lakes.source import LakeSource
-from dc_dask.sources.urls import is_web_url
+from dc_dask.sources.urls import is_local, is_web_url
 
 
 def open_lake(source: Any) -> LakeSource[Any] | None:
@@ -25,13 +25,11 @@ def open_lake(source: Any) -> LakeSource[Any] | None:
         return None
     with naming(url):
         filesystem, path = fsspec.core.url_to_fs(url)
-        is_local = "local" in filesystem.protocol
         filesystem.invalidate_cache()
-        is_remote_file = (
-            not is_local and split_suffixes(path)[0] in FORMATS
-        )  # asking would take three requests
+        # Asking whether a remote file is a table would take three requests.
+        is_remote_file = not is_local(filesystem) and split_suffixes(path)[0] in FORMATS
         kind = None if is_remote_file else table_at(filesystem, path)
-    location = path if is_local else url
+    location = path if is_local(filesystem) else url
     if kind == DELTA:
         return LakeSource(DeltaSnapshot.at(location))
     if kind == ICEBERG:
