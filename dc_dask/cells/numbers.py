@@ -34,6 +34,7 @@ _TELLING_SHARE = 0.05
 _TRIAL_CELLS = 64
 # Floats hold every whole number up to this one, and beyond it only some.
 LARGEST_EXACT_FLOAT = 2**53
+_EXACT_POWERS_OF_TEN = range(23)
 _LONG_WHOLE = r"^\s*[+-]?0*([1-9]\d{15,})(\.0*)?\s*$"
 
 
@@ -61,11 +62,31 @@ def numbers_in(array: pa.Array, comma: bool | None = None) -> NDArray[np.float64
     if pa.types.is_temporal(kind) and hasattr(kind, "unit"):
         ticks = array.view(pa.int64() if kind.bit_width == 64 else pa.int32())
         return numbers_in(ticks) / _PER_SECOND[kind.unit]
+    if pa.types.is_decimal(kind):
+        return _from_decimals(array)
     with contextlib.suppress(pa.ArrowException):
         array[:_TRIAL_CELLS].cast(pa.float64(), safe=False)
         return array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     labels = read_labels(array)
     return labels.spread(_parse(labels, comma), np.nan)
+
+
+def _from_decimals(array: pa.Array) -> NDArray[np.float64]:
+    """The nearest floats. Arrow's cast misses them by a bit, so that a stored 0.10 is not the 0.1 typed."""
+    kind = array.type
+    if kind.bit_width != 128 or kind.scale not in _EXACT_POWERS_OF_TEN or not len(array):
+        return numbers_in(array.cast(pa.large_string()))
+    low, high = (
+        np.frombuffer(array.buffers()[1], np.int64, 2 * len(array), 16 * array.offset).reshape(-1, 2).T
+    )
+    numbers = low.astype(np.float64)
+    is_long = (high != low >> 63) | (np.abs(numbers) >= LARGEST_EXACT_FLOAT)
+    numbers /= 10.0**kind.scale
+    if is_long.any():
+        numbers[is_long] = numbers_in(array.filter(is_long).cast(pa.large_string()))
+    if array.null_count:
+        numbers[array.is_null().to_numpy(zero_copy_only=False)] = np.nan
+    return numbers
 
 
 def is_long_code(column: pd.Series) -> NDArray[np.bool_]:

@@ -416,3 +416,14 @@ def test_a_long_column_of_distinct_cells_has_the_labels_of_a_short_one(kind):
     assert many.one_a_row
     assert by_row(many) == by_row(read_labels(cells))
     assert not read_many_labels(pa.array(numbers % 1000).cast(kind)).one_a_row
+
+
+@given(
+    st.lists(st.none() | st.integers(-(10**6), 10**6) | st.integers(-(10**30), 10**30), min_size=2),
+    st.sampled_from([0, 2, 6, 18, 30]),
+    st.sampled_from([pa.decimal128, pa.decimal256]),
+)
+def test_a_decimal_is_read_as_the_nearest_float(digits, scale, kind):
+    cells = [None if each is None else Decimal(f"{each}e-{scale}") for each in digits]
+    nearest = [np.nan if cell is None else float(cell) for cell in cells]
+    np.testing.assert_array_equal(numbers_in(pa.array(cells, kind(38, scale))[1:]), nearest[1:])

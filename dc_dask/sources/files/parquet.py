@@ -19,6 +19,7 @@ from dc_dask.sources.extents import Extent
 from dc_dask.sources.files.locations import File
 from dc_dask.sources.files.pieces import Block, Piece, no_rows, runs
 from dc_dask.sources.files.schemas import LARGEST_SHORT_INTEGER
+from dc_dask.sources.urls import is_local
 
 MAGIC = b"PAR1"
 LARGEST_GROUP_BYTES = 192 * 2**20
@@ -181,10 +182,10 @@ class RowGroups:
         raise self.file.error("it has fewer rows than it had when it was opened.")
 
     def _tables(self, names: list[str]) -> Iterator[pa.Table]:
-        is_local = "local" in self.file.filesystem.protocol
-        with pa.OSFile(self.file.path) if is_local else self.file.open() as stream:
+        is_here = is_local(self.file.filesystem)
+        with pa.OSFile(self.file.path) if is_here else self.file.open() as stream:
             if self.step is None:
-                reader = _reader(stream, pre_buffer=not is_local, read_dictionary=self.encoded)
+                reader = _reader(stream, pre_buffer=not is_here, read_dictionary=self.encoded)
                 yield reader.read_row_groups(self.groups, names, use_threads=False)
                 return
             pa.default_memory_pool().release_unused()  # memory is short, and Dask counts what the pool keeps
