@@ -47,7 +47,10 @@ def log_tail(a: float, b: float, c: float, d: float) -> float:
 @jit
 def log_tails(tables: Floats) -> Floats:
     """For each line (a, b, c, d)."""
-    return np.array([log_tail(table[0], table[1], table[2], table[3]) for table in tables])
+    tails = np.empty(len(tables))
+    for line in range(len(tables)):
+        tails[line] = log_tail(tables[line, 0], tables[line, 1], tables[line, 2], tables[line, 3])
+    return tails
 
 
 @jit
@@ -56,15 +59,19 @@ def _moved_tail(hits: float, n: float, usual: float, m: float, taken: float, add
     return log_tail(hits, n - hits, usual, m - usual)
 
 
-@jit
-def rise_tail(
-    hits: float, n: float, usual: float, m: float, bad_n: float, bad_m: float, level: float = np.nan
-) -> float:
+def rise_tail(hits: float, n: float, usual: float, m: float, bad_n: float, bad_m: float) -> float:
     """Whether an event is commoner in n batch rows (`hits`) than in m reference rows (`usual`).
 
-    Up to `bad_n` rows of the batch may be bad, or `bad_m` of the reference, or any mix of the two. Given a
-    `level`, the search stops as soon as it knows on which side of that the p-value lies.
+    Up to `bad_n` rows of the batch may be bad, or `bad_m` of the reference, or any mix of the two.
     """
+    return _rise_tail(hits, n, usual, m, bad_n, bad_m, np.nan)
+
+
+@jit
+def _rise_tail(
+    hits: float, n: float, usual: float, m: float, bad_n: float, bad_m: float, level: float
+) -> float:
+    """Unless `level` is NaN, the search stops as soon as it knows on which side of that the p-value lies."""
     worst = max(_moved_tail(hits, n, usual, m, bad_n, 0.0), _moved_tail(hits, n, usual, m, 0.0, bad_m))
     # One table covers all the mixes in a stretch. Only stretches that may hold a worse mix are halved.
     start, width = 0, _SAMPLE_SPLITS
@@ -80,19 +87,22 @@ def rise_tail(
     return worst
 
 
-@jit
 def strongest_rise(
     hits: Floats, n: float, usual: Floats, m: float, bad_n: float, bad_m: float
 ) -> tuple[int, float]:
     """Among several events, the one with the smallest p-value or else the largest rise; and that p-value."""
-    order = np.argsort(usual / m - hits / n, kind="mergesort")
+    return _first_strongest((usual / m - hits / n).argsort(kind="stable"), hits, n, usual, m, bad_n, bad_m)
+
+
+@jit
+def _first_strongest(
+    order: NDArray[np.intp], hits: Floats, n: float, usual: Floats, m: float, bad_n: float, bad_m: float
+) -> tuple[int, float]:
     strongest, smallest = order[0], 0.0
     for event in order:
-        if (
-            rise_tail(hits[event], n, usual[event], m, bad_n, bad_m, smallest - _PRECISION)
-            < smallest - _PRECISION
-        ):
-            found = rise_tail(hits[event], n, usual[event], m, bad_n, bad_m)
+        to_beat = smallest - _PRECISION
+        if _rise_tail(hits[event], n, usual[event], m, bad_n, bad_m, to_beat) < to_beat:
+            found = _rise_tail(hits[event], n, usual[event], m, bad_n, bad_m, np.nan)
             if found < smallest:
                 strongest, smallest = event, found
     return strongest, smallest
@@ -104,11 +114,11 @@ def risen_share(hits: Floats, n: float, usual: Floats, m: float, whole_m: float,
     low = 0.0
     for event in range(len(hits)):
         high = hits[event] / n - usual[event] / m
-        if high <= low or rise_tail(hits[event], n, usual[event], m, low * n, low * whole_m, level) > level:
+        if high <= low or _rise_tail(hits[event], n, usual[event], m, low * n, low * whole_m, level) > level:
             continue
         while high - low > _PRECISION * high + 1e-12:
             middle = (low + high) / 2
-            if rise_tail(hits[event], n, usual[event], m, middle * n, middle * whole_m, level) <= level:
+            if _rise_tail(hits[event], n, usual[event], m, middle * n, middle * whole_m, level) <= level:
                 low = middle
             else:
                 high = middle
@@ -122,13 +132,13 @@ def firing_rate(n: float, usual: float, m: float, bad_n: float, bad_m: float, le
     # The search starts from a normal tail's answer.
     spread = math.sqrt(-2 * level * (expected * (1 - usual / m) + 1) * (1 + n / m))
     low, high = expected, min(n, np.ceil(expected + max(bad_n, bad_m * n / m) + spread))
-    while rise_tail(high, n, usual, m, bad_n, bad_m, level) > level:
+    while _rise_tail(high, n, usual, m, bad_n, bad_m, level) > level:
         if high == n:
             return np.inf
         low, high = high, min(n, 2 * high - expected + 1)
     while high - low > max(1.0, _RATE_PRECISION * (high - expected)):
         middle = np.floor((low + high) / 2)
-        if rise_tail(middle, n, usual, m, bad_n, bad_m, level) <= level:
+        if _rise_tail(middle, n, usual, m, bad_n, bad_m, level) <= level:
             high = middle
         else:
             low = middle
@@ -154,11 +164,16 @@ def link_tail(table: Floats, bad: float, level: float = 0.0, splits: int = _LINK
     return worst
 
 
-@jit
 def strongest_link(tables: Floats, bad: float, level: float) -> tuple[int, float, float]:
     """The strongest of the tables, its p-value, and the most bad rows with which any reaches `level`."""
     plain = log_tails(tables)
-    order = np.argsort(plain, kind="mergesort")
+    return _first_strongest_link(plain.argsort(kind="stable"), tables, plain, bad, level)
+
+
+@jit
+def _first_strongest_link(
+    order: NDArray[np.intp], tables: Floats, plain: Floats, bad: float, level: float
+) -> tuple[int, float, float]:
     strongest, smallest, low = order[0], 0.0, 0.0
     for index in order:
         found = link_tail(tables[index], bad, smallest) if plain[index] < smallest else 0.0
