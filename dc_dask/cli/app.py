@@ -1,9 +1,10 @@
 """The list of commands."""
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperArgument, TyperCommand
 
 from dc_dask.cli import checks, many_tables, monitoring
 from dc_dask.cli.printing import write
@@ -18,6 +19,24 @@ app = typer.Typer(
     rich_markup_mode=None,  # Rich's help pages take twice as long to appear, and drop [bracketed] text
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+
+
+class _Command(TyperCommand):
+    """Its help shows each argument by its metavar alone, where Typer would add braces and a Python type."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["[OPTIONS]", *(str(each.metavar) for each in self._arguments())]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        if arguments := self._arguments():
+            with formatter.section("Arguments"):
+                formatter.write_dl([(each.metavar, each.help) for each in arguments])
+        options = [each for each in self.get_params(ctx) if not isinstance(each, TyperArgument)]
+        with formatter.section("Options"):
+            formatter.write_dl([each.get_help_record(ctx) for each in options])
+
+    def _arguments(self) -> list[TyperArgument]:
+        return [each for each in self.params if isinstance(each, TyperArgument)]
 
 
 def _print_version(wanted: bool) -> None:
@@ -51,4 +70,4 @@ COMMANDS: list[Callable[..., None]] = [
 for command in COMMANDS:
     summary = str(command.__doc__).partition("\n")[0]  # given, or the list would cut it short
     # Guarded one by one, since Typer would turn some errors into status 1.
-    app.command(short_help=summary)(guarded(command))
+    app.command(cls=_Command, short_help=summary)(guarded(command))

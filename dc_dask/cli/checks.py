@@ -13,14 +13,14 @@ from dc_dask.cli.suspects import Failure, check_suspects_file, write_suspects
 from dc_dask.sources.writing import BASELINE, PAGE, check_destination, write_file
 
 Batch = Annotated[
-    list[str], typer.Argument(metavar="BATCH", help=f"{options.TABLE_HELP} Several are read as one table.")
+    list[str], typer.Argument(metavar="BATCH...", help=f"{options.TABLE_HELP} Several are read as one table.")
 ]
 
 
 def baseline(
     reference: Annotated[
         list[str],
-        typer.Argument(metavar="REFERENCE", help=f"{options.TABLE_HELP} Several are read as one table."),
+        typer.Argument(metavar="REFERENCE...", help=f"{options.TABLE_HELP} Several are read as one table."),
     ],
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="FILE", help="Where to save it: a path or URL.")

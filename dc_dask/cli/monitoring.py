@@ -30,7 +30,7 @@ _BATCH_BY = typer.Option("--batch-by", metavar="COLUMN", help="Split one table i
 
 def monitor(
     batch: Annotated[
-        list[str], typer.Argument(metavar="BATCH", help=f"{options.TABLE_HELP} Each match is one batch.")
+        list[str], typer.Argument(metavar="BATCH...", help=f"{options.TABLE_HELP} Each match is one batch.")
     ],
     baseline: Annotated[
         str | None,
@@ -163,7 +163,7 @@ def accept(
 def backtest(
     table: Annotated[
         list[str],
-        typer.Argument(metavar="TABLE", help=f"{options.TABLE_HELP} Several are read as one table."),
+        typer.Argument(metavar="TABLE...", help=f"{options.TABLE_HELP} Several are read as one table."),
     ],
     batch_by: Annotated[str, _BATCH_BY],
     until: Annotated[

@@ -180,6 +180,15 @@ def test_a_bad_scheduler_address_is_named(command):
     assert "Cannot reach a Dask scheduler at nonsense://127.0.0.1" in run.err
 
 
+@pytest.mark.parametrize(
+    ("name", "arguments"), [("drift", "BATCH..."), ("run", "FILE [TABLE]..."), ("accept", "NAME BATCH_ID")]
+)
+def test_help_names_arguments_as_a_shell_user_knows_them(command, name, arguments):
+    out = command(name, "--help").out
+    assert out.splitlines()[0] == f"Usage: dc-dask {name} [OPTIONS] {arguments}"
+    assert ("str>" in out, "--help" in out) == (False, True)
+
+
 def test_help_imports_nothing_heavy():
     script = """
 import contextlib, sys
