@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperArgument, TyperCommand
 
-from dc_dask.cli import checks, many_tables, monitoring
+from dc_dask.cli import checks, history, many_tables, monitoring
 from dc_dask.cli.printing import write
 from dc_dask.cli.running import guarded
 
@@ -59,8 +59,8 @@ def _options(
 COMMANDS: list[Callable[..., None]] = [
     many_tables.run,
     monitoring.monitor,
-    monitoring.accept,
-    monitoring.report,
+    history.accept,
+    history.report,
     monitoring.backtest,
     checks.baseline,
     checks.show,

@@ -1,30 +1,22 @@
-"""The commands `monitor`, `accept`, `backtest` and `report`."""
+"""The commands `monitor` and `backtest`."""
 
+import shlex
 import sys
-from collections import Counter
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import dc_dask
 from dc_dask.cli import options
-from dc_dask.cli.printing import print_json, print_line, print_table, styled, verdict
+from dc_dask.cli.batches import Rows, left_out_lines, print_backtest, print_batches, tally
+from dc_dask.cli.printing import print_json, print_line
 from dc_dask.cli.running import COULD_NOT_RUN, computing, finish, show_progress
-from dc_dask.cli.suspects import Failure, check_suspects_file, write_suspects
-from dc_dask.report.text import percent
+from dc_dask.cli.suspects import check_suspects_file, recorded_failures, write_suspects
+from dc_dask.report.commands import accept_command
+from dc_dask.report.text import counted
 from dc_dask.sources.urls import redact
 from dc_dask.sources.writing import PAGE, check_destination
 
-History = Annotated[
-    str,
-    typer.Option(
-        "--history",
-        metavar="FILE_OR_URL",
-        envvar="DC_DASK_HISTORY",
-        show_envvar=True,
-        help="A SQLite file, or the SQLAlchemy URL of a PostgreSQL database.",
-    ),
-]
 _BATCH_BY = typer.Option("--batch-by", metavar="COLUMN", help="Split one table into batches by this column.")
 
 
@@ -44,7 +36,7 @@ def monitor(
     learn: Annotated[
         bool, typer.Option("--learn", help="Take the batches as the table's past, and raise no alarm.")
     ] = False,
-    history: History = "drift.db",
+    history: options.History = options.DEFAULT_HISTORY,
     name: Annotated[
         str, typer.Option("--name", metavar="NAME", help="Tells apart monitors that share a history.")
     ] = "default",
@@ -89,12 +81,13 @@ def monitor(
     """
     if batch_id is not None and batch_by is not None:
         raise ValueError("Give --batch-id or --batch-by, not both.")
+    inputs = [*batch, *filter(None, [baseline]), history]
     if html:
-        check_destination(html, PAGE, [*batch, *filter(None, [baseline]), history])
+        check_destination(html, PAGE, inputs)
     if suspect_rows and learn:
         raise ValueError("--learn raises no alarm, so it has no --suspect-rows.")
     if suspect_rows:
-        check_suspects_file(suspect_rows, [*batch, *filter(None, [baseline]), history])
+        check_suspects_file(suspect_rows, inputs)
     settings = options.parse_limits(tolerance, robustness, alpha)
     settings |= options.parse_choices(columns, ignore, types, key, private, segment_by)
     batches = batch if batch_id is None else {batch_id: batch}
@@ -110,7 +103,7 @@ def monitor(
     from dc_dask.monitoring.records import to_json
 
     if learn:
-        _print_learned(to_json(watcher.history()), left_out, json)
+        _print_learned(watcher, left_out, json)
         if html:
             watcher.report(html)
         return
@@ -118,46 +111,18 @@ def monitor(
     if json:
         print_json({"passed": passed, "batches": rows})
     else:
-        _print_batches([row for row in rows if row["new"] or not row["passed"]])
-        print_line(f"{_tally(rows)}; {sum(not row['new'] for row in rows):,} already recorded.")
+        _print_checked(rows, name, history)
     if html:
         watcher.report(html)
     if suspect_rows:
         failed = [row["batch_id"] for row in rows if row["status"] == "failed"]
         with computing(scheduler):
             tables = watcher.tables_of(failed, batches, batch_by=batch_by)
-            failures = [Failure(each, table, watcher.result(each)) for each, table in tables.items()]
-            write_suspects(suspect_rows, failures, encoding)
+            write_suspects(suspect_rows, recorded_failures(watcher, tables), encoding)
     if errors := [row for row in rows if row["status"] == "error"]:
         print_line(f"Error: {len(errors):,} could not be checked. {errors[0]['reason']}", stderr=True)
         sys.exit(COULD_NOT_RUN)
     finish(passed)
-
-
-def accept(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The monitor's: default, unless it was named.")],
-    batch_id: Annotated[
-        str, typer.Argument(metavar="BATCH_ID", help="The id, its date, or the end of its path.")
-    ],
-    history: History = "drift.db",
-    lasting: Annotated[bool, typer.Option("--lasting", help="What it changed is the new normal.")] = False,
-    note: Annotated[str | None, typer.Option("--note", metavar="TEXT", help="Why, for the report.")] = None,
-) -> None:
-    """Say that a failed batch was fine.
-
-    \b
-    Example:
-      dc-dask accept flights 2013-07-04 --history drift.db --note 'A holiday'
-    """
-    from dc_dask.monitoring.incidents import accept_recorded
-    from dc_dask.monitoring.reporting import open_histories
-
-    (monitors,) = open_histories(history, name, to_write=True)
-    row = accept_recorded(monitors, batch_id, lasting=lasting, note=note)
-    if row["status"] in ("passed", "learned"):
-        print_line(f"{row['batch_id']} did not fail, so there is nothing to accept.")
-    else:
-        print_line(f"Accepted {row['batch_id']}{' as the new normal' if lasting else ''}.")
 
 
 def backtest(
@@ -201,7 +166,7 @@ def backtest(
     settings = options.parse_limits(tolerance, robustness, alpha)
     settings |= options.parse_choices(columns, ignore, types, key, private, segment_by)
     with computing(scheduler):
-        outcome = dc_dask.backtest(
+        trial = dc_dask.backtest(
             table,
             batch_by=batch_by,
             until=until,
@@ -213,69 +178,27 @@ def backtest(
             **settings,
         ).to_dict()
     if json:
-        print_json(outcome)
-        return
-    _print_batches([row for row in outcome["batches"] if not row["passed"]])
-    if outcome["reference_rows"] is not None:
-        print_line(f"Fitted on {outcome['reference_rows']:,} rows up to {until}.")
-    tally = f"{'After that, ' if until else ''}{_tally(outcome['batches'])}"
-    print_line(f"{tally}. Alarm rate: {percent(outcome['alarm_rate'])}.")
-    if outcome["causes"]:
-        print_line()
-        causes = [
-            (" × ".join(map(str, cause["columns"])), cause["batches"], percent(cause["share"]))
-            for cause in outcome["causes"]
-        ]
-        print_table(["column or pair", "failed", "of batches"], causes, right={"failed", "of batches"})
-    for note in outcome["notes"]:
-        print_line(styled("Note:", "yellow"), note)
+        print_json(trial)
+    else:
+        print_backtest(trial, until)
 
 
-def report(
-    history: History = "drift.db",
-    output: Annotated[
-        str, typer.Option("--output", "-o", metavar="FILE", help="Where to write the page: a path or URL.")
-    ] = "drift.html",
-    name: Annotated[
-        str | None, typer.Option("--name", metavar="NAME", help="Show only this monitor, not all of them.")
-    ] = None,
-) -> None:
-    """Write a history as one offline HTML page.
+def _print_learned(watcher: "dc_dask.Monitor", left_out: list[str], json: bool) -> None:
+    from dc_dask.monitoring.records import ERROR, LEARNED, LEFT_OUT, to_json
 
-    \b
-    Example:
-      dc-dask report --history drift.db -o drift.html
-    """
-    from dc_dask.monitoring.reporting import open_histories, write_report
-
-    write_report(open_histories(history, name), output)
-    print_line(f"Wrote {redact(output)}.")
-
-
-def _print_learned(rows: list[dict[str, Any]], left_out: list[str], json: bool) -> None:
-    broken = [row for row in rows if row["batch_id"] in left_out and row["status"] in ("left out", "error")]
-    learned = sum(row["status"] == "learned" for row in rows)
+    rows = to_json(watcher.history())
+    broken = [row for row in rows if row["batch_id"] in left_out and row["status"] in (LEFT_OUT, ERROR)]
+    learned = sum(row["status"] == LEARNED for row in rows)
     if json:
         print_json({"learned": learned, "left_out": broken})
         return
-    for row in broken:
-        print_line(f"{row['batch_id']}: {row['reason']}")
-    print_line(f"Learned from {learned:,} batches, and left out {len(broken):,}.")
+    for line in left_out_lines(broken):
+        print_line(line)
+    print_line(f"Learned from {counted(learned, 'batch', 'batches')}, and left out {len(broken):,}.")
 
 
-def _print_batches(rows: list[dict[str, Any]]) -> None:
-    for row in rows:
-        status = styled("ERROR ", "bold red") if row["status"] == "error" else verdict(row["passed"])
-        label = row["batch_id"] + ("" if row.get("new", True) else " (recorded)")
-        print_line(status, label if row["passed"] and len(rows) > 1 else f"{label}: {row['reason']}")
-    if rows:
-        print_line()
-
-
-def _tally(rows: list[dict[str, Any]]) -> str:
-    counts = Counter(row["status"] for row in rows)
-    learned = counts["learned"] + counts["left out"]
-    others = {"learned": learned, "accepted": counts["accepted"], "could not be checked": counts["error"]}
-    rest = "".join(f", {count:,} {words}" for words, count in others.items() if count)
-    batches = "1 batch" if len(rows) == 1 else f"{len(rows):,} batches"
-    return f"{batches}: {counts['passed']:,} passed, {counts['failed']:,} failed{rest}"
+def _print_checked(rows: Rows, name: str, history: str) -> None:
+    print_batches([row for row in rows if row["new"] or not row["passed"]])
+    print_line(f"{tally(rows)}; {sum(not row['new'] for row in rows):,} already recorded.")
+    if failed := [row["batch_id"] for row in rows if row["status"] == "failed"]:
+        print_line("If the data is right:", accept_command(name, failed[-1], shlex.quote(redact(history))))

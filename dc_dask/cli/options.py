@@ -8,7 +8,17 @@ import typer
 
 from dc_dask.stats.shares import parse_share
 
+# The library's own defaults, which are too slow to import here.
+DEFAULT_HISTORY, DEFAULT_TOLERANCE = "drift.db", 0.01
 TABLE_HELP = "A file, folder, quoted glob or URL; a Delta or Iceberg table; or a database URL?table=NAME."
+
+_ITEM = re.compile(
+    r"""[\d.]+%?(?=,.*=)        # a bare share before named ones, as in 2%,delay=30%
+      | [^,][^=]*               # a name, which may hold commas
+        (?:=[^,]*               # its value
+           (?:,\d+%?$)?)?       # a decimal comma stays in the value, to be refused there""",
+    re.VERBOSE,
+)
 
 BaselineSource = Annotated[
     str,
@@ -73,6 +83,16 @@ SuspectRows = Annotated[
         "--suspect-rows", metavar="FILE", help="Write the rows behind the findings, as CSV or Parquet."
     ),
 ]
+History = Annotated[
+    str,
+    typer.Option(
+        "--history",
+        metavar="FILE_OR_URL",
+        envvar="DC_DASK_HISTORY",
+        show_envvar=True,
+        help="A SQLite file, or the SQLAlchemy URL of a PostgreSQL database.",
+    ),
+]
 Period = Annotated[
     str | None,
     typer.Option("--period", metavar="PERIOD", help="How long a batch is: h, D (the default), W, M, Q or Y."),
@@ -86,7 +106,7 @@ def parse_tolerance(values: list[str] | None) -> float | dict[str, float]:
         if (column or "*") in shares:
             raise ValueError(f"--tolerance is given twice for {repr(column) if column else 'all columns'}.")
         shares[column or "*"] = parse_share(share, "--tolerance")
-    shares.setdefault("*", 0.01)
+    shares.setdefault("*", DEFAULT_TOLERANCE)
     return shares if len(shares) > 1 else shares["*"]
 
 
@@ -139,7 +159,7 @@ def _assignments(values: list[str] | None) -> list[tuple[str, str]]:
     """(name, value) for each item of "a=1,b=2". A name may hold commas; a bare value has the name ""."""
     pairs = []
     for value in values or []:
-        for item in re.findall(r"[\d.]+%?(?=,.*=)|[^,][^=]*(?:=[^,]*(?:,\d+%?$)?)?", value) or [value]:
+        for item in _ITEM.findall(value) or [value]:
             name, _, setting = item.rpartition("=")
             pairs.append((name.strip(), setting.strip()))
     return pairs

@@ -46,6 +46,11 @@ def print_line(*parts: object, stderr: bool = False) -> None:
     _render(styled(" ").join(map(styled, parts)), stderr=stderr, is_line=True)
 
 
+def print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        print_line(styled("Note:", "yellow"), note)
+
+
 def print_table(
     headers: Sequence[str], rows: Iterable[Sequence[object]], *, right: Collection[str] = ()
 ) -> None:

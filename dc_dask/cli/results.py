@@ -3,29 +3,30 @@
 import json
 from typing import TYPE_CHECKING, Any
 
-from dc_dask.cli.printing import print_line, print_table, styled, verdict
-from dc_dask.report.text import percent
+from dc_dask.cli.printing import print_line, print_notes, print_table, styled, verdict
+from dc_dask.report.text import pair_name, percent
 from dc_dask.sources.urls import redact
 
 if TYPE_CHECKING:
     from dc_dask import Baseline
 
 MOST_ROWS = 30
+_SMALLEST_PVALUE = 1e-12
 
 
 def print_result(result: dict[str, Any]) -> None:
     """Print the `to_dict()` of a drift or independence result."""
     print_line(verdict(result["passed"]), result["reason"])
     if result["check"] == "drift":
-        untold = [each["sentence"] for each in result["findings"] if not each["columns"]]
-        for sentence in (sentence for sentence in untold if sentence not in result["reason"]):
-            print_line(sentence)
+        for finding in result["findings"]:  # the table below has only those about columns
+            if not finding["columns"] and finding["sentence"] not in result["reason"]:
+                print_line(finding["sentence"])
     if result["signals"]:
         print_line()
         (_print_columns if result["check"] == "drift" else _print_pairs)(result)
         print_line()
         print_line(styled(_figures(result), "dim"))
-    _print_notes(result["notes"])
+    print_notes(result["notes"])
 
 
 def describe_baseline(baseline: "Baseline", path: str) -> dict[str, Any]:
@@ -47,7 +48,7 @@ def print_baseline(description: dict[str, Any], heading: str = "Saved", most: in
     headers = ["column", "kind", "watched", "why"]
     print_table(headers, ([column[header] for header in headers] for column in shown))
     _print_rest(len(columns) - len(shown), "columns")
-    _print_notes(description["notes"])
+    print_notes(description["notes"])
 
 
 def _print_columns(result: dict[str, Any]) -> None:
@@ -56,7 +57,7 @@ def _print_columns(result: dict[str, Any]) -> None:
     for pair in result["drifted_pairs"]:
         signals = [signal for signal in result["signals"] if set(signal["columns"]) == set(pair)]
         signal = max(signals, key=lambda signal: signal["changed_share"] or 0)
-        rows.append([_pair_name(pair), styled("drifted", "red"), *_shares(signal), "their relationship"])
+        rows.append([pair_name(pair), styled("drifted", "red"), *_shares(signal), "their relationship"])
     # In a wide table, the first rows must hold what a pass leaves out and what came close to failing.
     rest = sorted(
         by_name.values(),
@@ -85,7 +86,7 @@ def _print_pairs(result: dict[str, Any]) -> None:
     )
     rows = [
         [
-            _pair_name(signal["columns"]) if len(signal["columns"]) == 2 else signal["signal"],
+            pair_name(signal["columns"]) if len(signal["columns"]) == 2 else signal["signal"],
             styled("dependent", "red") if signal["fired"] else "ok",
             *_shares(signal),
         ]
@@ -93,10 +94,6 @@ def _print_pairs(result: dict[str, Any]) -> None:
     ]
     print_table(["columns", "status", "related", "allowed"], rows, right={"related", "allowed"})
     _print_rest(len(signals) - MOST_ROWS, "rows")
-
-
-def _pair_name(pair: list[Any]) -> str:
-    return " × ".join(map(str, pair))
 
 
 def _shares(entry: dict[str, Any]) -> list[str]:
@@ -110,7 +107,8 @@ def _figures(result: dict[str, Any]) -> str:
     if result.get("reference_rows"):
         figures[0] += f" against {result['reference_rows']:,}"
     if result["pvalue"] is not None:
-        figures.append("p < 1e-12" if result["pvalue"] < 1e-12 else f"p = {result['pvalue']:.2g}")
+        pvalue = result["pvalue"]
+        figures.append(f"p < {_SMALLEST_PVALUE:g}" if pvalue < _SMALLEST_PVALUE else f"p = {pvalue:.2g}")
     if result["detectable_share"] is not None:
         figures.append(f"fails from about {percent(result['detectable_share'])} foreign rows")
     return "; ".join(figures)
@@ -119,8 +117,3 @@ def _figures(result: dict[str, Any]) -> str:
 def _print_rest(count: int, noun: str) -> None:
     if count > 0:
         print_line(styled(f"and {count:,} more {noun}; --json lists them all", "dim"))
-
-
-def _print_notes(notes: list[str]) -> None:
-    for note in notes:
-        print_line(styled("Note:", "yellow"), note)

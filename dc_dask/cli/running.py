@@ -11,11 +11,12 @@ from typing import NoReturn, ParamSpec
 
 from dc_dask.cli.printing import write
 from dc_dask.cli.progress import working
-from dc_dask.report.text import visible
+from dc_dask.report.text import explains_itself, visible
 from dc_dask.sources.urls import redact
 
 PASSED, FAILED, COULD_NOT_RUN = 0, 1, 2
 CONNECT_SECONDS = 10
+TRACEBACK_VARIABLE = "DC_DASK_TRACEBACK"
 
 P = ParamSpec("P")
 _on_cluster = ContextVar("on_cluster", default=False)
@@ -41,12 +42,12 @@ def guarded(command: Callable[P, None]) -> Callable[P, None]:
 
 def print_error(error: Exception) -> None:
     """Say on standard error what went wrong, without credentials."""
-    if os.environ.get("DC_DASK_TRACEBACK"):
+    if os.environ.get(TRACEBACK_VARIABLE):
         message = "".join(traceback.format_exception(error))
-    elif isinstance(error, ValueError | TypeError | OSError | ImportError) and str(error):
+    elif explains_itself(error):
         message = str(error)
     else:
-        message = f"{type(error).__name__}: {error}\nSet DC_DASK_TRACEBACK=1 to see where it happened."
+        message = f"{type(error).__name__}: {error}\nSet {TRACEBACK_VARIABLE}=1 to see where it happened."
     lines = redact(message).strip().split("\n")
     write("Error: " + "\n".join(map(visible, lines)) + "\n", stderr=True)
 

@@ -6,11 +6,12 @@ import mmap
 import os
 import tempfile
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import dc_dask
 from dc_dask.cli.printing import print_line
+from dc_dask.report.text import counted
 from dc_dask.sources.urls import redact
 from dc_dask.sources.writing import Kind, check_destination, write_file
 
@@ -26,6 +27,10 @@ class Failure(NamedTuple):
     batch_id: str | None
     table: Any
     result: "dc_dask.DriftResult"
+
+
+def recorded_failures(monitor: "dc_dask.Monitor", tables: Mapping[str, Any]) -> list[Failure]:
+    return [Failure(batch_id, table, monitor.result(batch_id)) for batch_id, table in tables.items()]
 
 
 def _starts_with_reasons(file: IO[bytes]) -> bool:
@@ -62,7 +67,7 @@ def write_suspects(url: str, failures: Iterable[Failure], encoding: str | None) 
         file.flush()
         with mmap.mmap(file.fileno(), 0) as content:
             write_file(url, kind, content)
-    print_line(f"Wrote {count:,} suspect {'row' if count == 1 else 'rows'} to {redact(url)}.", stderr=True)
+    print_line(f"Wrote {counted(count, 'suspect row', 'suspect rows')} to {redact(url)}.", stderr=True)
 
 
 def _kind_of(url: str) -> Kind:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 from dc_dask.report.sentences import at_least, joined, tolerated
-from dc_dask.report.text import percent, visible
+from dc_dask.report.text import counted, percent, visible
 from dc_dask.signals.findings import Finding
 from dc_dask.signals.judge import Family, Verdict
 from dc_dask.signals.settings import Settings
@@ -74,13 +74,13 @@ def success(
     learning: Learning | None,
 ) -> str:
     """`reach` has, by column, the share of foreign rows that would have failed the batch."""
-    counted = f"{rows:,} {'row' if rows == 1 else 'rows'}"
+    size = counted(rows, "row", "rows")
     if learning and learning.seen < learning.needed:
         caught = "only gross faults fail" if learning.seen else "nothing could be judged yet"
         seen = f"{learning.seen} of {learning.needed} batches"
-        return f"Still learning, from {seen}: {caught}. This one has {counted}."
+        return f"Still learning, from {seen}: {caught}. This one has {size}."
     if too_small:
-        return f"The size is usual, but its {counted} are too few for the columns to be judged."
+        return f"The size is usual, but its {size} are too few for the columns to be judged."
     best = min([1.0, *reach.values()])
     limits = [f"Foreign rows could go unseen up to {percent(best)} of the batch, and subtler changes further"]
     bluntest = max(reach, key=reach.__getitem__, default=None)
@@ -102,7 +102,7 @@ def success(
     ]
     if young:
         limits.append(f"still learning: {joined(young, _NAMED_COLUMNS)}")
-    return f"No drift in {counted}. {'; '.join(limits)}."
+    return f"No drift in {size}. {'; '.join(limits)}."
 
 
 def dependence(

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 # Control characters, direction overrides and lone surrogates would reorder the text around them or
@@ -21,6 +21,19 @@ def shorten(value: Any, width: int) -> str:
         return text
     tail = (width - 1) // 2
     return f"{text[: width - 1 - tail]}…{text[-tail:]}"
+
+
+def counted(count: int, one: str, many: str) -> str:
+    return f"{count:,} {one if count == 1 else many}"
+
+
+def pair_name(columns: Iterable[Any]) -> str:
+    return " × ".join(map(str, columns))
+
+
+def explains_itself(error: Exception) -> bool:
+    """Whether its message is written for users, and so needs neither its type nor a traceback."""
+    return isinstance(error, ValueError | TypeError | OSError | ImportError) and bool(str(error))
 
 
 def percent(share: float | None) -> str:

@@ -1,28 +1,18 @@
 """The words of notices."""
 
-import re
-import shlex
 from dataclasses import dataclass
 from typing import Literal
 
 from dc_dask.monitoring.history import Row
 from dc_dask.monitoring.records import ERROR
-from dc_dask.report.text import shorten, visible
+from dc_dask.report.commands import accept_command, inert
+from dc_dask.report.text import shorten
 from dc_dask.runs.memory import Alarm
 from dc_dask.runs.standing import span_of
 
 # Services cut a long message, and the command comes last.
 _LONGEST_REASON = 600
 _MOST_LISTED = 5
-# Apprise escapes text for some chats only, and its older releases even restore Slack's <!channel>.
-_CHAT_MARKUP = {
-    r"<(?! )": "‹",
-    r">": "›",
-    r"(?<![^\W_])@": "＠",
-    r"@(?=everyone|here)": "＠",
-    r"\]\(": "] (",
-    "`": "'",
-}
 _BEGINS = {"incident": "failed", "overdue": "is overdue", "error": "could not be checked"}
 _ENDS = {"incident": "incident ended", "overdue": "no longer overdue", "error": "can be checked again"}
 _HOW_IT_ENDED = {
@@ -69,32 +59,11 @@ class Wording:
         return Notice("failure", title, "\n".join(lines))
 
     def accept_command(self, alarm: Alarm) -> str | None:
-        return accept_command(self.table, alarm.batches[-1], self.history_word) if alarm.batches else None
+        return self.command_for(alarm.batches[-1]) if alarm.batches else None
+
+    def command_for(self, batch_id: str) -> str:
+        return accept_command(self.table, batch_id, self.history_word)
 
     def _about(self, alarm: Alarm) -> str:
         subject = f"{self.table}, {span_of(alarm.batches)}" if alarm.batches else self.table
         return inert(f"{subject}: {shorten(alarm.reason, _LONGEST_REASON)}")
-
-
-def accept_command(name: str, batch_id: str, history_word: str) -> str:
-    """`history_word` is already quoted for a shell."""
-    named, option = f"{_shell_word(name)} {_shell_word(batch_id)}", f"--history {history_word}"
-    if name.startswith("-") or batch_id.startswith("-"):
-        return f"dc-dask accept {option} -- {named}"
-    return f"dc-dask accept {named} {option}"
-
-
-def inert(text: str) -> str:
-    """Text in which no chat finds a mention, a tag, a disguised link or the end of a code block."""
-    text = visible(text)
-    for pattern, harmless in _CHAT_MARKUP.items():
-        text = re.sub(pattern, harmless, text)
-    return text
-
-
-def _shell_word(word: str) -> str:
-    """Quoted, and with escapes for the characters that a chat would read as markup."""
-    if inert(word) == word:
-        return shlex.quote(word)
-    escaped = (f"\\x{ord(each):02x}" if each.isascii() and not each.isalnum() else each for each in word)
-    return f"$'{''.join(escaped)}'"

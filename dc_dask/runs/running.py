@@ -2,38 +2,53 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from dc_dask.monitoring.database import Database, HistoryError
 from dc_dask.monitoring.history import History, Row
 from dc_dask.monitoring.records import LEARNED, LEFT_OUT, to_frame, to_json
-from dc_dask.report.text import shorten
+from dc_dask.report.text import explains_itself, shorten
 from dc_dask.runs import outbox
 from dc_dask.runs.document import ChecksFileError
 from dc_dask.runs.feeding import Fed, feed
 from dc_dask.runs.memory import locked
 from dc_dask.runs.notices import Wording
 from dc_dask.runs.sending import Sender
-from dc_dask.runs.standing import Standing
+from dc_dask.runs.standing import Standing, Status
 from dc_dask.runs.tables import Checks, Table, UnusableTable
 from dc_dask.runs.telling import queue_notices, start_telling
 from dc_dask.sources.urls import redact
 
 _LONGEST_ERROR = 1000
-_SELF_EXPLAINING = ValueError | TypeError | OSError | ImportError
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`added` are the checks that were recorded during the run, and `failure` is what stopped the reading."""
+    """`added` are the checks that were recorded during the run, and `failure` is what stopped the reading.
+
+    If it `is_strict`, a failed batch fails its table until it is repaired or accepted, whatever came after.
+    """
 
     standing: Standing
     wording: Wording
     added: list[Row]
-    deliveries: list[outbox.Delivery] = field(default_factory=list)
-    failure: Exception | None = None
+    deliveries: list[outbox.Delivery]
+    failure: Exception | None
+    is_strict: bool
+
+    @property
+    def status(self) -> Status:
+        status = self.standing.status
+        is_held = self.is_strict and self.standing.failed_earlier and status != Status.ERROR
+        return Status.FAILED if is_held else status
+
+    @property
+    def failed_earlier(self) -> list[Row]:
+        """Of the failed batches that later ones followed, those that this run must tell of."""
+        added = {row["id"] for row in self.added}
+        return [row for row in self.standing.failed_earlier if self.is_strict or row["id"] in added]
 
     @property
     def learned(self) -> int:
@@ -49,17 +64,13 @@ class Outcome:
 
     def to_dict(self) -> dict[str, Any]:
         standing = self.standing
-        commands = {
-            alarm.batches[-1]: self.wording.accept_command(alarm)
-            for alarm in standing.alarms
-            if alarm.batches
-        }
         incidents = [each.to_dict() for each in standing.open_incidents]
         return {
             "name": standing.name,
-            "status": standing.status,
+            "status": self.status,
             "error": standing.memory.error,
-            "incidents": [each | {"accept": commands[each["last"]]} for each in incidents],
+            "incidents": [each | {"accept": self.wording.command_for(each["last"])} for each in incidents],
+            "failed_earlier": [row["batch_id"] for row in standing.failed_earlier],
             "overdue": list(itertools.chain.from_iterable(standing.overdue)),
             "learned": self.learned,
             "left_out": [row["batch_id"] for row in self.left_out],
@@ -71,8 +82,11 @@ class Outcome:
 class Run:
     """Refuses what it can before any table is read. `now` is the present, unless it is given."""
 
-    def __init__(self, checks: Checks, names: Sequence[str], now: datetime | None, progress: bool) -> None:
+    def __init__(
+        self, checks: Checks, names: Sequence[str], now: datetime | None, *, progress: bool, strict: bool
+    ) -> None:
         self._checks, self._sender, self._progress = checks, Sender(), progress
+        self._is_strict = strict
         self._now = now or datetime.now().astimezone()
         self._tables = checks.select(names)
         for receiver in (receiver for table in self._tables for receiver in table.notify):
@@ -110,10 +124,9 @@ class Run:
             deliveries = list(outbox.deliver(history, table.notify, self._sender))
         known = before.last_id
         added = [row for row in standing.current.values() if row["id"] > known]
-        return Outcome(standing, wording, added, deliveries, failure)
+        return Outcome(standing, wording, added, deliveries, failure, self._is_strict)
 
 
 def _describe(error: Exception) -> str:
-    is_plain = isinstance(error, _SELF_EXPLAINING) and str(error)
-    text = redact(error if is_plain else f"{type(error).__name__}: {error}")
+    text = redact(error if explains_itself(error) else f"{type(error).__name__}: {error}")
     return shorten(" ".join(text.split()), _LONGEST_ERROR)

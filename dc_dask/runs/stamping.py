@@ -28,11 +28,7 @@ def stamp_table(table: Table) -> Stamped:
     """Files are only listed, since opening them reads a part of each."""
     wanted = [*listed(table.batch_by), *listed(table.options.get("segment_by"))]
     opener = partial(
-        open_source,
-        table=table.table,
-        query=table.query,
-        wanted=wanted,
-        encoding=table.options.get("encoding"),
+        open_source, table=table.table, query=table.query, wanted=wanted, encoding=table.encoding
     )
     location = table.source
     if isinstance(location, str):

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Self
 
 from dc_dask.monitoring.history import History, Row
-from dc_dask.monitoring.incidents import ENDED, OPEN, Incident, find_incidents
-from dc_dask.monitoring.records import ERROR, LEARNED, LEFT_OUT
+from dc_dask.monitoring.incidents import OPEN, Incident, find_incidents
+from dc_dask.monitoring.records import ERROR, LEARNED, LEFT_OUT, PASSED
 from dc_dask.report.overview import RECENT_BATCHES
 from dc_dask.report.sentences import joined
 from dc_dask.runs.memory import Alarm, Bookmark, Memory, recall
@@ -53,15 +53,27 @@ class Standing:
         rows = sorted(self.rows, key=lambda row: (row["position"] or 0, row["id"]))
         return {row["batch_id"]: row for row in rows if not row["superseded"]}
 
-    @property
+    @cached_property
     def judged(self) -> list[Row]:
         return [row for row in self.current.values() if row["status"] not in (LEARNED, LEFT_OUT)]
 
     @cached_property
     def accepted(self) -> set[int]:
-        """The ids of the rows that were accepted, alone or with their incident."""
-        settled = [row for incident in self.incidents if incident.acceptance for row in incident.rows]
-        return {row["id"] for row in self.rows if row["accepted_at"]} | {row["id"] for row in settled}
+        """The ids of the rows that were accepted, alone or with every incident that they are in."""
+        settled = {row["id"] for each in self.incidents if each.acceptance for row in each.rows}
+        unsettled = {row["id"] for each in self.incidents if not each.acceptance for row in each.rows}
+        return {row["id"] for row in self.rows if row["accepted_at"]} | (settled - unsettled)
+
+    @cached_property
+    def failing(self) -> list[Row]:
+        """The batches that failed or could not be checked, and were neither repaired nor accepted."""
+        return [row for row in self.judged if row["status"] != PASSED and row["id"] not in self.accepted]
+
+    @cached_property
+    def failed_earlier(self) -> list[Row]:
+        """Those of them that raise no alarm now, since later batches passed."""
+        alarming = {row["id"] for incident in self.open_incidents for row in incident.rows}
+        return [row for row in self.failing if row["id"] not in alarming]
 
     @property
     def last_id(self) -> int:
@@ -101,9 +113,8 @@ class Standing:
     def remarks(self) -> list[str]:
         """What needs no alarm now, but must not pass in silence."""
         remarks = []
-        recent = {row["id"] for row in self.judged[-RECENT_BATCHES:] if row["id"] not in self.accepted}
-        ended = [row for incident in self.incidents if incident.status == ENDED for row in incident.rows]
-        if failed := sorted({row["batch_id"] for row in ended if row["id"] in recent}):
+        recent = {row["id"] for row in self.judged[-RECENT_BATCHES:]}
+        if failed := [row["batch_id"] for row in self.failed_earlier if row["id"] in recent]:
             remarks.append(
                 f"Failed earlier, and neither repaired nor accepted: {joined(failed, _MOST_NAMED)}."
             )

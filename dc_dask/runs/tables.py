@@ -36,6 +36,10 @@ class Table:
     notify: list[Receiver] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict, repr=False)
 
+    @property
+    def encoding(self) -> str | None:
+        return self.options.get("encoding")
+
 
 @dataclass(frozen=True)
 class UnusableTable:

@@ -47,7 +47,7 @@ def test_a_lasting_fault_is_one_incident_until_it_is_accepted_and_fails_again(la
 def test_many_incidents_between_two_runs_share_a_notice(lake, webhook):
     for day in range(8, 16):
         lake.load(day, orders(day, 1 if day % 2 else 1000))
-    assert f"{date(14)} failed, in an incident that is not open" in lake.run(15).out
+    assert f"{date(14)} failed, though later batches passed" in lake.run(15).out
     assert webhook.titles() == ["orders failed in 4 incidents that have ended"]
 
 
