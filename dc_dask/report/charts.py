@@ -8,7 +8,17 @@ import numpy as np
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
-from dc_dask.report.svg import ALARM, BATCH, MUTED, REFERENCE, place_axes, resize, text_width, to_svg
+from dc_dask.report.svg import (
+    ALARM,
+    BATCH,
+    MUTED,
+    REFERENCE,
+    place_axes,
+    resize,
+    step_edges,
+    text_width,
+    to_svg,
+)
 from dc_dask.report.text import WRITERS, percent, shorten
 
 WIDTH = 350
@@ -41,7 +51,7 @@ def _draw_trace(chart: Mapping[str, Any], figure: Figure) -> None:
     _title(figure, shorten(chart["signal"], 56))
     axes = place_axes(figure, _TRACE_LEFT, 38, _TRACE_WIDTH, _TRACE_HEIGHT)
     # Each batch's band is as wide as the batch, so that a single one shows too.
-    edges = np.repeat(places, 2) + np.tile([-0.5, 0.5], len(places))
+    edges = step_edges(len(places))
     axes.fill_between(
         edges, lows.repeat(2), highs.repeat(2), color=REFERENCE, alpha=0.4, lw=0, label="Expected"
     )

@@ -11,12 +11,16 @@ from markupsafe import Markup
 
 from dc_dask.report.incidents import shown_incidents
 from dc_dask.report.page import TEMPLATES, render_chart
+from dc_dask.report.text import pair_name
+from dc_dask.scanning.periods import time_in
 
 # Drawings are slow and large beside tables of bars, and a history can hold a thousand alarms.
 MOST_DRAWINGS = 24
+FEWEST_DRAWINGS = 4  # for each of many monitors
 MOST_BARS = 6
 FIRST_COLUMNS = 30
 OPEN_ALARMS = 3
+_LONGEST_TICK = 16
 _UNJUDGED = ("learned", "left out")
 
 _DATE = re.compile(r"(?:19|20)\d\d-[01]\d(?:-\d\d(?:[T ]\d\d(?::\d\d)?)?)?")
@@ -29,7 +33,7 @@ def render_history(monitors: Sequence[Mapping[str, Any]]) -> str:
 
     An incident's `rows` are the ids of its checks.
     """
-    drawings = max(4, MOST_DRAWINGS // len(monitors))
+    drawings = max(FEWEST_DRAWINGS, MOST_DRAWINGS // len(monitors))
     sections = [_section(monitor, drawings) for monitor in monitors]
     return TEMPLATES.get_template("history.html").render(monitors=sections)
 
@@ -72,10 +76,10 @@ def _in_time_order(checks: Sequence[Check]) -> Iterator[Check]:
     periods = [list(group) for _, group in itertools.groupby(checks, key=lambda check: check["period"])]
     # A monitor can return to an earlier baseline, whose period is then the latest.
     for period in sorted(periods, key=lambda period: max(check["id"] for check in period)):
-        dates = {check["id"]: found[0] for check in period if (found := _DATE.search(check["batch_id"]))}
-        yield from (
-            sorted(period, key=lambda check: dates[check["id"]]) if len(dates) == len(period) else period
-        )
+        times = {check["id"]: time for check in period if (time := time_in(check["batch_id"])) is not None}
+        if len(times) == len(period):
+            period.sort(key=lambda check: times[check["id"]])
+        yield from period
 
 
 def _labelled(ordered: Iterator[Check]) -> list[Check]:
@@ -91,7 +95,7 @@ def _labelled(ordered: Iterator[Check]) -> list[Check]:
 
 def _tick(label: str) -> str:
     date = _DATE.search(label)
-    return date[0] if date and len(label) > 16 else label
+    return date[0] if date and len(label) > _LONGEST_TICK else label
 
 
 def _illustrate(alarms: list[Check], drawings: int) -> None:
@@ -118,11 +122,11 @@ def _illustrate(alarms: list[Check], drawings: int) -> None:
 def _bars(chart: Mapping[str, Any]) -> dict[str, Any]:
     """The bins that moved most, in their own order."""
     bins = chart["bins"]
-    labels = [f"{a} × {b}" for a, b in itertools.product(*bins)] if chart["type"] == "pair" else bins
+    labels = list(map(pair_name, itertools.product(*bins))) if chart["type"] == "pair" else bins
     reference, batch = (
         np.nan_to_num(np.array(chart[side], float)).ravel() for side in ("reference", "batch")
     )
     moved = np.sort(np.argsort(-np.abs(batch - reference), kind="stable")[:MOST_BARS])
     rows = [(labels[index], float(reference[index]), float(batch[index])) for index in moved]
     longest = np.maximum(reference, batch)[moved].max(initial=1e-6)
-    return {"title": " × ".join(map(str, chart["columns"])), "rows": rows, "longest": longest}
+    return {"title": pair_name(chart["columns"]), "rows": rows, "longest": longest}

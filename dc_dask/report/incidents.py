@@ -1,11 +1,11 @@
 """A monitor's incidents, as the top of its report shows them."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from markupsafe import Markup
 
+from dc_dask.report.commands import accept_command
 from dc_dask.report.page import render_chart
 
 _LINES = ("batches", "values", "lows", "highs")
@@ -23,7 +23,7 @@ def shown_incidents(monitor: Mapping[str, Any], drawings: int) -> list[dict[str,
         charts = [chart for row in incident["rows"] for chart in (overviews.get(row) or {}).get("charts", ())]
         traces = _joined_traces(charts, incident["columns"])[: min(drawings, _CHARTS_AN_INCIDENT)]
         drawings -= len(traces)
-        command = shlex.join(["dc-dask", "accept", monitor["name"], incident["last"]])
+        command = accept_command(monitor["name"], incident["last"], "HISTORY")
         shown.append(
             incident | {"drawings": [Markup(render_chart(each)) for each in traces], "accept": command}
         )

@@ -1,4 +1,4 @@
-"""Findings, and what a pass is worth, in words."""
+"""Findings and notes in words."""
 
 import math
 import re

@@ -9,6 +9,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from rich.cells import cell_len
@@ -61,6 +62,11 @@ def place_axes(figure: Figure, left: float, top: float, width: float, height: fl
     across, down = figure.bbox.size
     box = (left / across, 1 - (top + height) / down, width / across, height / down)
     return figure.add_axes(box, **options)
+
+
+def step_edges(count: int) -> np.ndarray:
+    """Both edges of each of so many batches, for a line that is level across each."""
+    return np.repeat(np.arange(count), 2) + np.tile([-0.5, 0.5], count)
 
 
 def text_width(labels: Iterable[str]) -> float:

@@ -11,7 +11,17 @@ from matplotlib.colors import LinearSegmentedColormap, PowerNorm, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from dc_dask.report.svg import ALARM, BATCH, INK, REFERENCE, place_axes, resize, text_width, to_svg
+from dc_dask.report.svg import (
+    ALARM,
+    BATCH,
+    INK,
+    REFERENCE,
+    place_axes,
+    resize,
+    step_edges,
+    text_width,
+    to_svg,
+)
 from dc_dask.report.text import percent, shorten
 
 WIDTH, LEFT, PLOT_WIDTH = 780, 128, 636
@@ -20,6 +30,9 @@ MOST_CELLS = 400
 PAIR, UNCHECKED = "#f0a13a", "#6b7280"
 # A cell holds a share, or one of these; where batches share a cell, the largest value shows.
 NOT_WATCHED, NOT_CHECKED, IN_FAILED_PAIR, FAILED = -1.0, 2.0, 3.0, 4.0
+_ROUND_SHARES = (0.002, 0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1)
+_TICK_GAP = 0.07  # of the plot's height
+_MOST_DOTTED = 60
 
 Checks = Sequence[Mapping[str, Any]]
 
@@ -79,7 +92,7 @@ def _draw_shares(checks: Checks, figure: Figure) -> None:
     axes.set_yscale(
         "function", functions=(lambda y: np.sign(y) * np.sqrt(np.abs(y)), lambda y: y * np.abs(y))
     )
-    dots = 4 if len(checks) <= 60 else 0
+    dots = 4 if len(checks) <= _MOST_DOTTED else 0
     if not np.allclose(changed, net, equal_nan=True):
         axes.plot(
             places, changed, color=REFERENCE, lw=0.8, marker="o" if dots else "", ms=3, label="Changed share"
@@ -89,8 +102,9 @@ def _draw_shares(checks: Checks, figure: Figure) -> None:
         label = "Changed share"
     axes.plot(places, net, color=BATCH, lw=1.2, marker="o" if dots else "", ms=dots, label=label)
     if np.isfinite(tolerance).any():
-        steps = np.repeat(places, 2) + np.tile([-0.5, 0.5], len(checks))
-        axes.plot(steps, np.repeat(tolerance, 2), color=INK, lw=0.9, ls="--", label="Tolerance")
+        axes.plot(
+            step_edges(len(checks)), np.repeat(tolerance, 2), color=INK, lw=0.9, ls="--", label="Tolerance"
+        )
     marks = (
         (failed & ~untested, net, "D", ALARM, "Alarm"),
         (untested, np.full(len(checks), top), "v", UNCHECKED, "Alarm, not tested"),
@@ -106,13 +120,21 @@ def _draw_shares(checks: Checks, figure: Figure) -> None:
                 mew=0,
                 label=name,
             )
-    ticks = [tick for tick in (0, 0.002, 0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 1) if tick <= top]
-    ticks = [tick for tick in ticks if tick == 0 or tick > top / 100]
+    ticks = _share_ticks(top)
     axes.set_yticks(ticks, map(percent, ticks))
     axes.set_ylim(-top / 2500, top * 1.05)
     axes.grid(axis="y")
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1.02), ncols=5, borderaxespad=0, borderpad=0)
     _label_batches(axes, checks)
+
+
+def _share_ticks(top: float) -> list[float]:
+    """Round shares up to `top`, as many as have room on the root scale."""
+    ticks = [0.0]
+    for share in _ROUND_SHARES:
+        if share <= top and math.sqrt(share) - math.sqrt(ticks[-1]) >= _TICK_GAP * math.sqrt(top):
+            ticks.append(share)
+    return ticks
 
 
 def _draw_heat_map(

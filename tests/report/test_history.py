@@ -10,7 +10,7 @@ from matplotlib.colors import to_hex
 from dc_dask.monitoring.records import describe_error
 from dc_dask.report import timeline
 from dc_dask.report.history import MOST_DRAWINGS, render_history
-from dc_dask.report.svg import ALARM
+from dc_dask.report.svg import ALARM, FONT_SIZE
 from tests.report.samples import HOSTILE, Parsed, recorded
 
 
@@ -50,9 +50,26 @@ def test_users_text_stays_text():
     assert links <= {f"#{value}" for value in ids}
 
 
+def test_the_labels_of_shares_keep_apart_beside_a_large_alarm():
+    monitor = recorded(3, failing={2})
+    monitor["checks"][2]["changed_share"] = 0.8
+    checks = [check | {"tick": check["batch_id"]} for check in monitor["checks"]]
+    heights = sorted(map(float, re.findall(r' y="([\d.]+)"[^>]*>[\d.]+%<', timeline.shares_svg(checks))))
+    assert np.diff(heights).min() > FONT_SIZE
+
+
+def test_the_command_that_accepts_an_incident_asks_for_the_history():
+    monitor = recorded(2, failing={1}) | {"name": "my shop"}
+    incident = {"first": "2024-01-02", "last": "2024-01-02", "batches": 1, "columns": [], "reason": "Off."}
+    monitor["incidents"] = [incident | {"status": "open", "note": None, "rows": [1]}]
+    assert "dc-dask accept 'my shop' 2024-01-02 --history HISTORY" in Parsed(render_history([monitor])).text
+
+
 def test_dated_ids_are_put_in_order_without_their_folder():
     ids = [f"/lake/date=2024-01-0{day}" for day in (3, 1, 2)]
     assert "Latest batch, date=2024-01-03." in render_history([recorded(3, ids=ids)])
+    compact = [f"orders_2024010{day}.csv" for day in (3, 1, 2)]
+    assert "Latest batch, orders_20240103.csv." in render_history([recorded(3, ids=compact)])
     assert "Latest batch, b." in render_history([recorded(3, ids=["c", "a", "b"])])
 
 
