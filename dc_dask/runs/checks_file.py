@@ -49,7 +49,7 @@ def read_checks(path: str | os.PathLike[str], environment: Mapping[str, str] = o
 class _Reader:
     def __init__(self, folder: Path, secrets: Secrets) -> None:
         self._folder, self._secrets = folder, secrets
-        self.own: dict[str, Read] = {
+        self._own: dict[str, Read] = {
             "source": self._source,
             "table": secrets.expand,
             "query": secrets.expand,
@@ -60,7 +60,7 @@ class _Reader:
             "recheck": _recheck,
             "notify": lambda entry: entry.each(self._receiver),
         }
-        self.of_monitor: dict[str, Read] = {
+        self._of_monitor: dict[str, Read] = {
             "baseline": self._source,
             **dict.fromkeys(("columns", "ignore", "key", "segment_by"), _names),
             "types": _types,
@@ -71,7 +71,7 @@ class _Reader:
             "seed": _count,
             "encoding": _encoding,
         }
-        self._readers = self.own | self.of_monitor
+        self._readers = self._own | self._of_monitor
 
     def checks(self, root: Entry, environment: Mapping[str, str]) -> Checks:
         top = {key: entry for key, entry in root.entries().items() if not key.startswith(_ANCHORS_PREFIX)}
@@ -82,7 +82,7 @@ class _Reader:
         defaults = self._settings(top["defaults"]) if "defaults" in top else {}
         if "notify" in top and defaults.setdefault("notify", top["notify"]) is not top["notify"]:
             raise top["notify"].at_key.error("Give `notify` here or under `defaults`, not both.")
-        receivers = self.own["notify"](defaults["notify"]) if "notify" in defaults else []
+        receivers = self._own["notify"](defaults["notify"]) if "notify" in defaults else []
         named = top["tables"].entries()
         if not 0 < len(named) <= MAX_TABLES:
             raise top["tables"].at_key.error(f"A file has 1 to {MAX_TABLES:,} tables, not {len(named):,}.")
@@ -92,11 +92,7 @@ class _Reader:
     def _advice_on_top(self, key: str, entry: Entry) -> str:
         if key in self._readers:
             return "Indent it under a table, or under `defaults`."
-        return (
-            "If it is a table, indent it under `tables`."
-            if entry.is_mapping and "source" in entry.entries()
-            else ""
-        )
+        return "If it is a table, indent it under `tables`." if _is_table(entry) else ""
 
     def _history(self, entry: Entry | None, environment: Mapping[str, str]) -> tuple[URL, str]:
         """Where it is, and its word in a command."""
@@ -115,8 +111,8 @@ class _Reader:
     def _settings(self, table: Entry) -> Entries:
         entries = table.entries()
         for key, entry in entries.items():
-            is_table = entry.is_mapping and "source" in entry.entries()
-            entry.require_key(self._readers, "If it is a table, indent it as the others." if is_table else "")
+            advice = "If it is a table, indent it as the others." if _is_table(entry) else ""
+            entry.require_key(self._readers, advice)
             if _RIVALS.get(key) in entries:
                 raise entry.at_key.error(f"Give `{key}` or `{_RIVALS[key]}`, not both.")
         return entries
@@ -139,7 +135,7 @@ class _Reader:
                 unset.append(str(error))
         if unset:
             return UnusableTable(name, " ".join(unset), values.get("notify", receivers))
-        options = {key: values.pop(key) for key in self.of_monitor if key in values}
+        options = {key: values.pop(key) for key in self._of_monitor if key in values}
         return Table(name, **values, options=options)
 
     def _source(self, entry: Entry) -> str | list[str]:
@@ -162,6 +158,10 @@ class _Reader:
             )
         self._secrets.keep_tokens(url)
         return Receiver(url, f"{scheme[0]} ({entry.place})")
+
+
+def _is_table(entry: Entry) -> bool:
+    return entry.is_mapping and "source" in entry.entries()
 
 
 def _names(entry: Entry) -> list[str]:

@@ -39,11 +39,9 @@ def feed(table: Table, history: History, before: Standing, now: datetime, progre
     end = start or Bookmark()
     monitors, clock = Monitors(table, history, end), _clock(table, now)
     stamped = stamp_table(table)  # before any read, so that a write during one shows next time
-    is_unchanged = stamped.stamp is not None and (stamped.stamp, monitors.settings) == (
-        end.stamp,
-        end.settings,
-    )
-    must_read = not is_unchanged or (end.until is not None and clock.timestamp() >= end.until)
+    is_unchanged = stamped.stamp is not None and stamped.stamp == end.stamp
+    has_period_ended = end.until is not None and clock.timestamp() >= end.until
+    must_read = not is_unchanged or monitors.settings != end.settings or has_period_ended
     if must_read:
         source = stamped.open()
         if table.batch_by is None:
@@ -77,7 +75,7 @@ def _take_snapshot(
     (label,), (until,) = label_of(moment, period), bounds_of(moment, period)[1]
     # Today's rows must not replace an earlier period's. Nor must a table in use reopen what was accepted.
     row = before.current.get(label)
-    if row is None or not (row["accepted_at"] or label != max(before.current)):
+    if row is None or (label == max(before.current) and not row["accepted_at"]):
         checked = monitors.reading(source, period).backfill({label: source}, progress=progress)
         if (checked["status"] == ERROR).any():
             return Bookmark(until=_AT_ONCE, period=period)

@@ -11,7 +11,6 @@ from dc_dask.monitoring.history import History, Row
 from dc_dask.monitoring.records import LEARNED, LEFT_OUT, to_frame, to_json
 from dc_dask.report.text import explains_itself, shorten
 from dc_dask.runs import outbox
-from dc_dask.runs.document import ChecksFileError
 from dc_dask.runs.feeding import Fed, feed
 from dc_dask.runs.memory import locked
 from dc_dask.runs.notices import Wording
@@ -89,9 +88,9 @@ class Run:
         self._is_strict = strict
         self._now = now or datetime.now().astimezone()
         self._tables = checks.select(names)
-        for receiver in (receiver for table in self._tables for receiver in table.notify):
-            if not self._sender.is_known(receiver):
-                raise ChecksFileError(f"Apprise cannot use the URL {receiver.name}. Is a part of it missing?")
+        for table in self._tables:
+            for receiver in table.notify:
+                self._sender.add(receiver)
         self.database = Database(checks.history, create=True)
 
     def __iter__(self) -> Iterator[Outcome]:
@@ -122,8 +121,7 @@ class Run:
         if table.notify:  # without receivers, the news is left for a run that has some
             queue_notices(history, standing, wording)
             deliveries = list(outbox.deliver(history, table.notify, self._sender))
-        known = before.last_id
-        added = [row for row in standing.current.values() if row["id"] > known]
+        added = [row for row in standing.current.values() if row["id"] > before.last_id]
         return Outcome(standing, wording, added, deliveries, failure, self._is_strict)
 
 

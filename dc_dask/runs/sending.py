@@ -8,6 +8,7 @@ from logging.handlers import BufferingHandler
 from typing import Any
 
 from dc_dask.report.text import shorten
+from dc_dask.runs.document import ChecksFileError
 from dc_dask.runs.notices import Notice
 from dc_dask.runs.tables import Receiver
 from dc_dask.sources.urls import redact
@@ -25,24 +26,23 @@ class Sender:
         self._services: dict[str, Any] = {}
         self._failures: Counter[str] = Counter()
 
-    def is_known(self, receiver: Receiver) -> bool:
-        """Whether Apprise can use the URL. Nothing is sent."""
+    def add(self, receiver: Receiver) -> None:
+        """Raises unless Apprise can use the URL. Nothing is sent."""
         import apprise
 
-        if receiver.url not in self._services:
-            service = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False))
-            with _captured_log():
-                # Given text, `add` would split it at commas, and could drop a part without a word.
-                plugin = apprise.Apprise.instantiate(receiver.url, asset=service.asset)
-                if plugin is not None:
-                    service.add(plugin)
-            self._services[receiver.url] = service
-        return len(self._services[receiver.url]) > 0
+        if receiver.url in self._services:
+            return
+        service = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False))
+        with _captured_log():
+            # Given text, `Apprise.add` would split it at commas, and could drop a part without a word.
+            plugin = apprise.Apprise.instantiate(receiver.url, asset=service.asset)
+        if plugin is None:
+            raise ChecksFileError(f"Apprise cannot use the URL {receiver.name}. Is a part of it missing?")
+        service.add(plugin)
+        self._services[receiver.url] = service
 
     def send(self, notice: Notice, receiver: Receiver) -> str | None:
-        """None if it was sent, or else why not."""
-        if not self.is_known(receiver):
-            return "Apprise cannot use this URL."
+        """To a receiver that was added. None if it was sent, or else why not."""
         if self._failures[receiver.url] >= MOST_FAILURES:
             return f"It has failed {MOST_FAILURES} times in a row."
         with _captured_log() as log:

@@ -75,7 +75,7 @@ class Standing:
         alarming = {row["id"] for incident in self.open_incidents for row in incident.rows}
         return [row for row in self.failing if row["id"] not in alarming]
 
-    @property
+    @cached_property
     def last_id(self) -> int:
         return max((row["id"] for row in self.rows), default=0)
 

@@ -57,9 +57,9 @@ def _ended_since(standing: Standing, last_id: int) -> list[Incident]:
     before = {row["batch_id"]: row for row in standing.rows if row["id"] <= last_id}
 
     def is_new(row: Row, incident: Incident) -> bool:
-        earlier = before.get(row["batch_id"])
         if row["id"] <= last_id:
             return False
+        earlier = before.get(row["batch_id"])
         if earlier is None or earlier["accepted_at"]:
             return True
         return not all(cause in causes_of(earlier) for cause in incident.causes)

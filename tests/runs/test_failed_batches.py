@@ -2,12 +2,14 @@
 
 import json
 import shlex
+import sqlite3
+from contextlib import closing
 
 import pandas as pd
 import pytest
 
 from tests.monitoring.shop import date
-from tests.runs.lake import orders
+from tests.runs.lake import dated, orders
 
 
 def holed(day):
@@ -87,3 +89,12 @@ def test_suspect_rows_are_refused_before_any_work(empty_lake, names, file, words
     run = empty_lake.run(0, *names, "--suspect-rows", empty_lake.folder / file)
     assert (run.status, words in run.err) == (2, True)
     assert not (empty_lake.folder / "drift.db").exists()
+
+
+def test_suspect_rows_come_from_a_database_under_a_baseline(empty_lake):
+    orders(0, rows=2000).to_parquet(empty_lake.folder / "good.parquet")
+    with closing(sqlite3.connect(empty_lake.folder / "shop.db")) as shop:
+        pd.concat([dated([1]), holed(2).assign(date=date(2))]).to_sql("orders", shop, index=False)
+    empty_lake.configure(source="sqlite:///shop.db", table="orders", baseline="good.parquet")
+    assert empty_lake.run(2, "--suspect-rows", empty_lake.folder / "rows.csv").status == 1
+    assert pd.read_csv(empty_lake.folder / "rows.csv")["date"].tolist() == [date(2)] * 150
