@@ -30,7 +30,7 @@ class _Command(TyperCommand):
     def format_options(self, ctx: Any, formatter: Any) -> None:
         if arguments := self._arguments():
             with formatter.section("Arguments"):
-                formatter.write_dl([(each.metavar, each.help) for each in arguments])
+                formatter.write_dl([(each.metavar, each.help or "") for each in arguments])
         options = [each for each in self.get_params(ctx) if not isinstance(each, TyperArgument)]
         with formatter.section("Options"):
             formatter.write_dl([each.get_help_record(ctx) for each in options])
