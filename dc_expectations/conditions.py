@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 ROW_WISE_METHODS = {"abs", "between", "isin", "isna", "isnull", "notna", "notnull", "round"}
 ROW_WISE_ACCESSORS = {"dt", "str"}
+WRITTEN_OUT = (ast.List, ast.Tuple, ast.Set, ast.Constant)
 
 
 def parse_condition(domain: Mapping[str, Any]) -> Any:
@@ -70,10 +71,18 @@ def _looks_across_rows(node: ast.AST) -> bool:
     match node:
         case ast.Attribute(value=ast.Attribute(attr=accessor)) if accessor in ROW_WISE_ACCESSORS:
             return False
-        case ast.Call(func=ast.Attribute(attr="isin"), args=[ast.Name()]):
-            return True
         case ast.Attribute(attr=method):
             return method not in ROW_WISE_METHODS | ROW_WISE_ACCESSORS
-        case ast.Compare(ops=[ast.In() | ast.NotIn()], comparators=[ast.Name()]):
-            return True
-    return False
+        case ast.Subscript(value=indexed):  # `x[0]` is another row's cell, and `x.str[0]` a part of this one
+            return not (isinstance(indexed, ast.Attribute) and indexed.attr in ROW_WISE_ACCESSORS)
+    return not all(isinstance(members, WRITTEN_OUT) for members in _sets_searched(node))
+
+
+def _sets_searched(node: ast.AST) -> list[ast.expr]:
+    match node:
+        case ast.Call(func=ast.Attribute(attr="isin"), args=given, keywords=named):
+            return [*given, *(keyword.value for keyword in named)]
+        case ast.Compare(ops=operators, comparators=operands):
+            pairs = zip(operators, operands, strict=True)
+            return [operand for operator, operand in pairs if isinstance(operator, ast.In | ast.NotIn)]
+    return []

@@ -325,7 +325,12 @@ def test_partitions_may_repeat_index_labels(context, index_name):
         ("`a b`.notnull() & t.isin(['x1'])", 1),
         ("index >= 2", 2),
         ("`a b` > `a b`.mean()", None),
+        ("t.str[0] == 'x' and t not in ('x1', 'y')", 1),
         ("t in u", None),
+        ("t in u.str.lower()", None),
+        ("'a' < t in u", None),
+        ("t.isin(values=u)", None),
+        ("t == u[0]", None),
     ],
 )
 def test_query_strings_must_judge_each_row_alone(context, query, rows):
