@@ -2,13 +2,16 @@
 
 import functools
 from collections.abc import Callable, Collection, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import pandas as pd
 
 from dc_dask.scanning.executor import run_jobs
 from dc_dask.scanning.relay import Relay
 from dc_dask.scanning.scans import Job, Scan, as_job
 from dc_dask.sources.names import match_columns
+from dc_dask.sources.opening import open_source
 from dc_dask.sources.source import Source
 
 from .promises import Promise, WorkQueue, outcome_of
@@ -28,17 +31,29 @@ class CheckedRows:
     optional_columns: Collection[Hashable] = ()
     """Only a check that asks for one of these sees it."""
     on_dask: bool = False
+    in_memory: bool = False
 
     @classmethod
-    def of(
-        cls,
-        open_rows: Callable[[], Source],
-        index_names: Callable[[], Sequence[Hashable] | None] = lambda: None,
-    ) -> "CheckedRows":
-        """With a queue of their own."""
+    def of(cls, open_rows: Callable[[], Source]) -> "CheckedRows":
+        """With a queue of their own, and no index."""
         open_once = functools.cache(open_rows)
         queue: WorkQueue[Job[Any]] = WorkQueue(lambda jobs: run_jobs(open_once(), jobs))
-        return cls(open_once, queue.submit, queue.drive, lambda scan: queue.submit(as_job(scan)), index_names)
+        return cls(
+            open=open_once,
+            submit=queue.submit,
+            drive=queue.drive,
+            listed=lambda scan: queue.submit(as_job(scan)),
+            index_names=lambda: None,
+        )
+
+    @classmethod
+    def of_frame(cls, select_rows: Callable[[], pd.DataFrame]) -> "CheckedRows":
+        frame = functools.cache(select_rows)
+        return replace(
+            cls.of(lambda: open_source(frame())),
+            index_names=lambda: [name for name in frame().index.names if name],
+            in_memory=True,
+        )
 
     def visible(self, columns: Sequence[Hashable], wanted: Sequence[Hashable]) -> list[Hashable]:
         unwanted = {*self.optional_columns} - {*match_columns(wanted, self.optional_columns).values()}

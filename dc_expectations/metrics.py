@@ -7,7 +7,7 @@ resolver, which would run the check three more times.
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import Any, ClassVar
 
 from great_expectations.execution_engine import (
@@ -44,8 +44,7 @@ class Rows(MetricProvider):
 
     @metric_value(engine=PandasExecutionEngine)
     def on_pandas(cls, execution_engine: Any, metric_domain_kwargs: Any, **_: Any) -> CheckedRows:
-        frame = cache(lambda: execution_engine.get_domain_records(metric_domain_kwargs))
-        return CheckedRows.of(lambda: open_source(frame()), lambda: list(filter(None, frame().index.names)))
+        return CheckedRows.of_frame(lambda: execution_engine.get_domain_records(metric_domain_kwargs))
 
     @metric_value(engine=SqlAlchemyExecutionEngine)
     def on_sql(cls, execution_engine: Any, metric_domain_kwargs: Any, **_: Any) -> CheckedRows:

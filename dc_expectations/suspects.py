@@ -1,14 +1,14 @@
 """The rows behind a drift result, as the fields that GX's result formats give to unexpected rows."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 from great_expectations.constants import MAX_RESULT_RECORDS
 from great_expectations.util import convert_to_json_serializable
 
-from dc_dask import DriftResult, redact
+from dc_dask import DriftResult, redact, suspect_rows
 from dc_dask.checks.suspects import REASON, SuspectRows, rowless_note, suspects_scan
 from dc_dask.measures.layout import Layout
 from dc_dask.sources.names import match_columns, require_columns
@@ -50,10 +50,7 @@ def _listing(result: DriftResult, rows: CheckedRows, result_format: dict[str, An
     assert result.layout is not None
     layout = result.layout
     columns = rows.visible(rows.open().columns, [*layout.columns, *(result_format.get(KEYS) or ())])
-    if any(finding.has_rows for finding in result.findings):
-        found = rows.listed(suspects_scan(result, columns, rows_to_list(result_format)))()
-    else:
-        found = SuspectRows(0, pd.DataFrame(columns=[*columns, REASON]))
+    found = _suspect_rows(result, rows, columns, rows_to_list(result_format))
 
     own = match_columns(layout.columns, columns)
     private = {own[name] for name in _private_columns(layout) if name in own}
@@ -88,7 +85,23 @@ def _listing(result: DriftResult, rows: CheckedRows, result_format: dict[str, An
             _records(first, whole), first.index if has_labels else None, list(map(str, whole)), dtype=object
         ),
     )
-    return Listing(fields, _notes(result, withheld))
+    return Listing(fields, _notes(result, rows, withheld))
+
+
+def _suspect_rows(result: DriftResult, rows: CheckedRows, columns: list[Hashable], most: int) -> SuspectRows:
+    """A scan judges each row alone, so repeats are found only among rows that are all in memory."""
+    with_rows = [finding for finding in result.findings if finding.has_rows]
+    if not with_rows:
+        return SuspectRows(0, pd.DataFrame(columns=[*columns, REASON]))
+    if rows.in_memory and _has_repeats(result):
+        # The notes name the other findings, of which `suspect_rows` would warn.
+        found = suspect_rows(rows.open().table(), replace(result, findings=with_rows))
+        return SuspectRows(len(found), found.iloc[:most])
+    return rows.listed(suspects_scan(result, columns, most))()
+
+
+def _has_repeats(result: DriftResult) -> bool:
+    return any(each.repeating for finding in result.findings for each in finding.suspects)
 
 
 def _private_columns(layout: Layout) -> set[str]:
@@ -96,9 +109,9 @@ def _private_columns(layout: Layout) -> set[str]:
     return {layout.column_of(measure.name) for measure in layout.measures if measure.private}
 
 
-def _notes(result: DriftResult, withheld: list[Hashable]) -> list[str]:
+def _notes(result: DriftResult, rows: CheckedRows, withheld: list[Hashable]) -> list[str]:
     notes = [note] if (note := rowless_note(result)) else []
-    if any(each.repeating for finding in result.findings for each in finding.suspects):
+    if _has_repeats(result) and not rows.in_memory:
         notes.append("Rows that only repeat another are not listed. `dc_dask.suspect_rows` finds them.")
     return notes + [f"Rows are not named by {name}, which is or may be private." for name in withheld]
 

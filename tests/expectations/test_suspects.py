@@ -132,6 +132,20 @@ def test_what_cannot_be_listed_is_said_and_still_fails(context, matches):
     assert "names 'id', which is not a column" in misnamed.result["details"]["unlisted"][0]
 
 
+@pytest.mark.parametrize("index", [None, "receipt"])
+def test_repeats_are_listed_on_pandas_and_said_to_be_left_out_on_dask(context, matches, index):
+    frame = pd.concat([receipts(1), receipts(1).head(300)], ignore_index=True)
+    frame = frame.set_index(index) if index else frame
+    listed, unlisted = (
+        make_batch(context, frame).validate(matches(), result_format="COMPLETE").result
+        for make_batch in (pandas_batch, dask_batch)
+    )
+    named = [each[index] if index else each for each in listed["unexpected_index_list"]]
+    assert (listed["unexpected_count"], named) == (300, frame.index[900:].tolist())
+    assert "repeat another" not in str(listed["details"]["unlisted"])
+    assert "repeat another" in str(unlisted["details"]["unlisted"])
+
+
 def test_a_history_lists_rows_on_a_retry_too(context, history):
     frame = sales(41)
     frame.loc[:79, "price"] = None
