@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import dc_dask
-from dc_dask.signals.settings import Settings, read_settings
+from dc_dask.signals.settings import Settings
 from dc_dask.sources.names import match_columns, require_columns
 from dc_dask.sources.opening import open_source
 
@@ -52,8 +52,10 @@ class _Test:
     otherwise: str
 
 
-def run_dcmmd(rows: CheckedRows, columns: Sequence[str], reference: str, **options: Any) -> KernelResult:
-    settings, source = _settings(options), rows.open()
+def run_dcmmd(
+    rows: CheckedRows, settings: Settings, columns: Sequence[str], reference: str, **options: Any
+) -> KernelResult:
+    source = rows.open()
     own = require_columns(columns, source.columns, "columns")
     reference_source = open_source(reference, wanted=columns)
     theirs = match_columns(dict.fromkeys(columns), reference_source.columns)
@@ -77,9 +79,9 @@ def run_dcmmd(rows: CheckedRows, columns: Sequence[str], reference: str, **optio
 
 
 def run_dchsic(
-    rows: CheckedRows, x_columns: Sequence[str], y_columns: Sequence[str], **options: Any
+    rows: CheckedRows, settings: Settings, x_columns: Sequence[str], y_columns: Sequence[str], **options: Any
 ) -> KernelResult:
-    settings, source = _settings(options), rows.open()
+    source = rows.open()
     x = require_columns(x_columns, source.columns, "x_columns")
     y = require_columns(y_columns, source.columns, "y_columns")
     # One matrix for both, since two reads of a table may give its rows in two orders.
@@ -91,14 +93,8 @@ def run_dchsic(
         if_rejected=f"There is a dependence between {sides}",
         otherwise=f"No dependence was found between {sides}",
     )
-    return _run(
-        test, both.values[:, : both.width(x)], both.values[:, both.width(x) :], None, settings, options
-    )
-
-
-def _settings(options: dict[str, Any]) -> Settings:
-    """Takes its arguments out of `options`."""
-    return read_settings(*map(options.pop, ("tolerance", "robustness", "alpha", "seed")))
+    x_width = both.width(x)
+    return _run(test, both.values[:, :x_width], both.values[:, x_width:], None, settings, options)
 
 
 def _run(

@@ -42,8 +42,8 @@ class Matrix:
 @dataclass(frozen=True)
 class _Survey:
     rows: int
-    forms: Counter[tuple[Hashable, Form]]
-    """How many cells of each column have each form."""
+    forms: dict[Hashable, Counter[Form]]
+    """For each column, how many of its cells have each form."""
 
 
 def read_matrix(source: Source, columns: Sequence[Hashable], table: str, *, on_dask: bool) -> Matrix:
@@ -58,8 +58,7 @@ def read_matrix(source: Source, columns: Sequence[Hashable], table: str, *, on_d
     lengths = tuple(survey.rows for survey in surveys)
     if not sum(lengths):
         raise ValueError(f"The {table} has no rows.")
-    counts = sum((survey.forms for survey in surveys[1:]), surveys[0].forms)
-    forms = {name: _usual_form(name, counts, table) for name in names}
+    forms = {name: _usual_form(name, surveys, table) for name in names}
     reader = _Reader([(name, forms[name]) for name in columns])
     if parts:
         return Matrix(_on_dask(graph, parts, lengths, reader), forms)
@@ -77,11 +76,11 @@ def _width(form: Form) -> int:
 
 
 def _survey(columns: list[Hashable], blocks: Iterable[pd.DataFrame]) -> _Survey:
-    rows, forms = 0, Counter[tuple[Hashable, Form]]()
+    rows, forms = 0, {name: Counter[Form]() for name in columns}
     for block in blocks:
         rows += len(block)
         for name in columns:
-            forms.update({(name, form): count for form, count in _forms(block[name].dropna()).items()})
+            forms[name].update(_forms(block[name].dropna()))
     return _Survey(rows, forms)
 
 
@@ -97,10 +96,11 @@ def _forms(present: pd.Series) -> dict[Form, int]:
     return {"number": int(np.isfinite(numbers).sum()), "other": int(np.isinf(numbers).sum())}
 
 
-def _usual_form(column: Hashable, counts: Counter[tuple[Hashable, Form]], table: str) -> Form:
-    form = next((form for (name, form), count in counts.most_common() if name == column and count), None)
-    if form is None:
+def _usual_form(column: Hashable, surveys: Sequence[_Survey], table: str) -> Form:
+    counts = sum((survey.forms[column] for survey in surveys), Counter[Form]())  # adding drops counts of zero
+    if not counts:
         raise ValueError(f"The {table} has only nulls in {column!r}.")
+    form = max(counts, key=lambda each: counts[each])
     if form == "other":
         raise TypeError(
             f"The {table} has neither numbers nor vectors of one length in {column!r}. For text, categories "

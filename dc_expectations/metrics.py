@@ -5,7 +5,7 @@ has resolved them all, so the checks of a suite share their reads. It also keeps
 resolver, which would run the check three more times.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
@@ -19,15 +19,17 @@ from great_expectations.expectations.metrics.metric_provider import MetricProvid
 from great_expectations.validator.metric_configuration import MetricConfiguration
 
 import dc_dask
+from dc_dask.signals.settings import read_settings
 from dc_dask.sources.opening import open_source
+from dc_dask.sources.spark import SparkSource
 
 from .checked_rows import CheckedRows
 from .dask_source.engine import DaskExecutionEngine
 from .dask_source.work import BatchWork
-from .kernel_tests import run_dchsic, run_dcmmd
+from .kernel_tests import KernelResult, run_dchsic, run_dcmmd
 from .locations import with_variables
 from .promises import Promise, broken
-from .streams import spark_stream, sql_stream
+from .streams import sql_stream
 from .suspects import Drifted
 
 DOMAIN_KEYS = ("batch_id", "row_condition", "condition_parser")
@@ -52,7 +54,9 @@ class Rows(MetricProvider):
 
     @metric_value(engine=SparkDFExecutionEngine)
     def on_spark(cls, execution_engine: Any, metric_domain_kwargs: Any, **_: Any) -> CheckedRows:
-        return CheckedRows.of(lambda: open_source(spark_stream(execution_engine, metric_domain_kwargs)))
+        return CheckedRows.of(
+            lambda: SparkSource(execution_engine.get_domain_records(dict(metric_domain_kwargs)))
+        )
 
 
 class CheckMetric(MetricProvider):
@@ -178,20 +182,23 @@ class History(CheckMetric):
         return rows.drive(check)
 
 
-class DcMMD(CheckMetric):
+class KernelMetric(CheckMetric):
+    run: ClassVar[Callable[..., KernelResult]]
+
+    @classmethod
+    def start(cls, rows: CheckedRows, **arguments: Any) -> Promise:
+        settings = read_settings(**{key: arguments.pop(key) for key in DECISION_KEYS})
+        return partial(cls.run, rows, settings, **arguments)
+
+
+class DcMMD(KernelMetric):
     metric_name = "dc_dask.dcmmd"
     value_keys = ("columns", "reference", *KERNEL_KEYS)
     location_key = "reference"
-
-    @classmethod
-    def start(cls, rows: CheckedRows, **arguments: Any) -> Promise:
-        return partial(run_dcmmd, rows, **arguments)
+    run = staticmethod(run_dcmmd)
 
 
-class DcHSIC(CheckMetric):
+class DcHSIC(KernelMetric):
     metric_name = "dc_dask.dchsic"
     value_keys = ("x_columns", "y_columns", *KERNEL_KEYS)
-
-    @classmethod
-    def start(cls, rows: CheckedRows, **arguments: Any) -> Promise:
-        return partial(run_dchsic, rows, **arguments)
+    run = staticmethod(run_dchsic)

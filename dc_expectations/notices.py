@@ -11,8 +11,9 @@ from dc_dask.report.text import shorten
 from dc_dask.runs.notices import accept_command
 
 from . import internals
-from .expectations import STORED_TYPES, ExpectTableToMatchHistory
+from .expectations import STORED_TYPES
 from .rendering import reason_of
+from .validations import records_history
 
 # Slack refuses a whole message if one of its sections has over 3,000 characters, or if it has over 50.
 LONGEST_SLACK_SECTION = 3000
@@ -69,14 +70,10 @@ def _lines(suite_result: Any) -> list[str]:
 
 
 def _accept_command(failure: Any) -> str | None:
-    arguments = failure.expectation_config.kwargs
-    is_history = failure.expectation_config.type == ExpectTableToMatchHistory.expectation_type
-    if (
-        not is_history
-        or not arguments.get("record", True)
-        or failure.exception_info.get("raised_exception", True)
-    ):
+    raised = failure.exception_info.get("raised_exception", True)
+    if raised or not records_history(failure.expectation_config):
         return None
+    arguments = failure.expectation_config.kwargs
     # The result has lost a URL's credentials, and a variable may be one that only GX knows.
     is_plain = "://" not in arguments["history"] and "${" not in arguments["history"]
     history = shlex.quote(arguments["history"]) if is_plain else '"$DC_DASK_HISTORY"'

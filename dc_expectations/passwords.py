@@ -20,10 +20,15 @@ def _serialize_without_password(serialize: Callable[[], Any]) -> Any:
     serialized = serialize()
     suite = json.loads(serialized) if isinstance(serialized, str) else serialized
     for stored in suite["expectations"]:
-        for key in GUARDED_KEYS if stored["type"] in STORED_TYPES else ():
-            if isinstance(location := stored["kwargs"].get(key), str) and has_password(location):
-                raise ValueError(
-                    f"The `{key}` of {stored['type']} holds a password, which would be stored with the "
-                    "suite. Write ${A_VARIABLE} in its place, or pass the URL as a suite parameter."
-                )
+        if stored["type"] in STORED_TYPES:
+            _refuse_password(stored)
     return serialized
+
+
+def _refuse_password(stored: dict[str, Any]) -> None:
+    for key in GUARDED_KEYS:
+        if isinstance(location := stored["kwargs"].get(key), str) and has_password(location):
+            raise ValueError(
+                f"The `{key}` of {stored['type']} holds a password, which would be stored with the "
+                "suite. Write ${A_VARIABLE} in its place, or pass the URL as a suite parameter."
+            )

@@ -6,7 +6,7 @@ GX escapes only the parameters of a string template. So users' text goes in para
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from great_expectations.core.suite_parameters import get_suite_parameter_key, is_suite_parameter
@@ -75,7 +75,7 @@ class CheckRenderers:
 
     @classmethod
     def observed_text(cls, value: float) -> str:
-        shown = math.floor(value * 1000) / 1000
+        shown = math.floor(value * 1000) / 1000  # rounded down, so that "at least" stays true
         return f"at least {_percent(shown)} of rows" if shown else "0% of rows"
 
     @staticmethod
@@ -93,9 +93,9 @@ class CheckRenderers:
 
     @staticmethod
     def render_findings(result: Any) -> list[Any] | None:
-        details = result.result.get("details", {})
         if result.success:
             return None
+        details = result.result.get("details", {})
         charts = "".join(
             CHART.format(dc_dask.render_chart(chart, check=details["check"]))
             for chart in details.get("charts", ())
@@ -120,12 +120,12 @@ def _findings_table(details: Mapping[str, Any]) -> list[RenderedTableContent]:
         *((f"{a} × {b}", "relationship changed") for a, b in details.get("drifted_pairs", ())),
         *((f"{a} × {b}", "related") for a, b in details.get("dependent_pairs", ())),
     ]
-    header = ["Column", "Finding"]
-    segments = _segments(details)
-    if segments:
-        header.append("Segment")
-    rows = [[*row, segments.get(row[0], "")][: len(header)] for row in findings]
-    return [_table(header, rows)] if rows else []
+    if not findings:
+        return []
+    if segments := _segments(details):
+        rows = [[title, change, segments.get(title, "")] for title, change in findings]
+        return [_table(["Column", "Finding", "Segment"], rows)]
+    return [_table(["Column", "Finding"], findings)]
 
 
 def _segments(details: Mapping[str, Any]) -> dict[str, str]:
@@ -162,8 +162,8 @@ def _suspects(fields: Mapping[str, Any]) -> list[Any]:
     return [*sentences, _table(header, cells)]
 
 
-def _table(header: list[str], rows: list[list[str]]) -> RenderedTableContent:
-    def line(texts: list[str]) -> Any:
+def _table(header: list[str], rows: Sequence[Sequence[str]]) -> RenderedTableContent:
+    def line(texts: Sequence[str]) -> Any:
         # GX's style sheet comes from a CDN, and without it cells would run together.
         return [
             _template("$cell", {"cell": text}, styling={"styles": {"padding": "0 0.4em"}}) for text in texts

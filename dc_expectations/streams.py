@@ -1,16 +1,15 @@
-"""SQL and Spark batches as sources, read through GX's own connection or session and never loaded whole."""
+"""A SQL batch as a source, read through GX's own connection and never loaded whole."""
 
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
 import sqlalchemy as sa
-from great_expectations.execution_engine import SparkDFExecutionEngine, SqlAlchemyExecutionEngine
+from great_expectations.execution_engine import SqlAlchemyExecutionEngine
 
 from dc_dask.sources.databases.postgres_copy import copied_blocks, copyable_columns
 from dc_dask.sources.records import block_rows, record_blocks
-from dc_dask.sources.source import Source, Stream
-from dc_dask.sources.spark import SparkSource
+from dc_dask.sources.source import Stream
 
 from .conditions import named_columns, parse_condition, require_columns
 
@@ -40,7 +39,3 @@ def sql_stream(engine: SqlAlchemyExecutionEngine, domain: Mapping[str, Any]) -> 
                 yield from record_blocks(result, columns)
 
     return Stream(names, read)
-
-
-def spark_stream(engine: SparkDFExecutionEngine, domain: Mapping[str, Any]) -> Source:
-    return SparkSource(engine.get_domain_records(dict(domain)))

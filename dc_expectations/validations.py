@@ -1,6 +1,7 @@
 """What must happen before and after GX validates a list of expectations."""
 
 import copy
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -24,6 +25,10 @@ def _attended(run: Callable[..., Any], configurations: Sequence[Any], runtime: d
     return results
 
 
+def records_history(configuration: Any) -> bool:
+    return _is_history(configuration) and configuration.kwargs.get("record", True)
+
+
 def _is_history(configuration: Any) -> bool:
     return configuration.type == ExpectTableToMatchHistory.expectation_type
 
@@ -39,12 +44,13 @@ def _keeping_batch_id(configuration: Any) -> Any:
 
 def _refuse_rival_records(configurations: Sequence[Any]) -> None:
     """The second would supersede the first, and a pass could then end the other's incident."""
-    recording = [
-        each.kwargs for each in configurations if _is_history(each) and each.kwargs.get("record", True)
-    ]
-    records = [(str(each["history"]), each["name"], each["recorded_as"]) for each in recording]
-    for history, name, batch_id in records:
-        if records.count((history, name, batch_id)) > 1:
+    records = Counter(
+        (str(each.kwargs["history"]), each.kwargs["name"], each.kwargs["recorded_as"])
+        for each in configurations
+        if records_history(each)
+    )
+    for (_, name, _), count in records.items():
+        if count > 1:
             raise ValueError(
                 f"More than one expectation would record this batch for the monitor {name!r}. "
                 "Give each a `name` of its own, or all but one `record=False`."

@@ -26,12 +26,13 @@ def partition_types(work: BatchWork, domain: Domain, column: Hashable) -> Promis
     """The types that the column really has. Those that a Dask frame declares may be wrong."""
 
     def summarize(block: pd.DataFrame) -> dict[Any, bool]:
+        """For each type, whether any row has it."""
         dtype = block[column].dtype
         # Each partition may have labels of its own, and Dask joins them as one category.
         return {pd.CategoricalDtype() if isinstance(dtype, pd.CategoricalDtype) else dtype: len(block) > 0}
 
     def merge(earlier: dict[Any, bool], later: dict[Any, bool]) -> dict[Any, bool]:
-        return later | earlier | {dtype: True for dtype, has_rows in later.items() if has_rows}
+        return {dtype: earlier.get(dtype, False) or later.get(dtype, False) for dtype in later | earlier}
 
     key = (COLUMN_TYPES, column)
     if key not in work.shared:  # a row condition changes no type

@@ -200,7 +200,7 @@ class DaskDatasource(Datasource):
     ) -> CSVAsset:
         """Add CSV files. Each `{name}` in `path` is a batch parameter; `dtype` overrides inferred types."""
         asset = CSVAsset(name=name, path=os.fspath(path), dtype=dtype, batch_metadata=batch_metadata or {})
-        if encoding is not None:  # GX stores even a None, which earlier releases would refuse to load
+        if encoding is not None:
             asset.encoding = codecs.lookup(encoding).name
         return internals.add_asset(self, asset)
 

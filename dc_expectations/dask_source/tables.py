@@ -46,10 +46,9 @@ class BatchTable:
         count = None if fetch_all or n_rows < 0 else n_rows
         graph, columns = Graph(), list(self.source.columns)
         parts = self.source.parts(graph, columns) if self.source.spreads else []
-        heads = ((graph.compute(graph.task("head", _first_rows, part, count))) for part in parts)
-        rows = _first_rows(heads if parts else self.source.blocks(columns), count).reindex(
-            columns=self.columns
-        )
+        heads = (graph.compute(graph.task("head", _first_rows, part, count)) for part in parts)
+        blocks = heads if parts else self.source.blocks(columns)
+        rows = _first_rows(blocks, count).reindex(columns=self.columns)
         return rows if fetch_all else rows.head(n_rows)
 
 

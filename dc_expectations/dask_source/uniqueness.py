@@ -13,6 +13,15 @@ from .subjects import Subject
 
 
 @dataclass(frozen=True)
+class _Repeats:
+    """Of a bucket's `count` repeated rows, the first and their positions in the table."""
+
+    count: int
+    rows: pd.DataFrame
+    positions: NDArray[np.intp]
+
+
+@dataclass(frozen=True)
 class RepeatSearch:
     """Counts those rows, and keeps the first `limit`."""
 
@@ -28,15 +37,15 @@ class RepeatSearch:
     def needs(self, rows: pd.DataFrame) -> NDArray[np.bool_]:
         return self.subject.judges(rows)
 
-    def summarize(self, bucket: Piece) -> Piece:
+    def summarize(self, bucket: Piece) -> _Repeats:
         repeated = np.flatnonzero(bucket.rows[self.keys].duplicated(keep=False))
         first = repeated[: self.limit]
-        return Piece(bucket.rows.iloc[first], bucket.positions[first], len(repeated))
+        return _Repeats(len(repeated), bucket.rows.iloc[first], bucket.positions[first])
 
-    def combine(self, summaries: list[Piece]) -> Unexpected:
+    def combine(self, summaries: list[_Repeats]) -> Unexpected:
         rows = concat([each.rows for each in summaries])
         positions = np.concatenate([each.positions for each in summaries])
         if self.numbered:
             rows = rows.set_axis(positions)
-        count = sum(each.total for each in summaries)
+        count = sum(each.count for each in summaries)
         return Unexpected(count, rows.iloc[np.argsort(positions)[: self.limit]])
