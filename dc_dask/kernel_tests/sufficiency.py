@@ -7,11 +7,11 @@ from collections.abc import Callable
 import numpy as np
 
 from dc_dask.kernel_tests.arithmetic.results import Statistics
+from dc_dask.kernel_tests.arithmetic.verdicts import LONGEST_SEARCH
 from dc_dask.kernel_tests.graphs.plan import KernelPlan, make_plan
 from dc_dask.kernel_tests.options import MAX_PERMUTATIONS, Options
 from dc_dask.stats.errors import InsufficientDataError
 
-MOST_ROWS = 2**62  # the longest range that can be searched
 SMALLEST_LEVEL = 1e-300  # its inverse is still a float
 # So many rows have more orders than any number of permutations could tell apart.
 AMPLE_ROWS = 20
@@ -72,12 +72,14 @@ def require_rows(
     if can_reject(rows, robustness):
         return
     enough = bisect.bisect_left(
-        range(MOST_ROWS),
+        range(LONGEST_SEARCH),
         True,
         key=lambda least: can_reject(tuple(max(count, least) for count in rows), robustness),
     )
-    of_pairs = "pairs" if unit == "row" else f"{unit}s"
-    advice = f"at least {enough:,} {of_pairs if len(rows) == 1 else f'{unit}s in each sample'}"
+    if len(rows) == 1:
+        advice = f"at least {enough:,} {'pair' if unit == 'row' else unit}s"
+    else:
+        advice = f"at least {enough:,} {unit}s in each sample"
     if can_reject(rows, 0):
         most = bisect.bisect_left(range(robustness), True, key=lambda count: not can_reject(rows, count)) - 1
         advice += f", or robustness of at most {most:,}"
@@ -97,7 +99,7 @@ def _rejects_plainest_data(plan: KernelPlan, robustness: int) -> bool:
             return False
     relative_margin = (rule.margin * robustness).total / largest if options.margin else 0.0
     if options.paired and not relative_margin:  # distinct pairs can do better than two clusters
-        by_permutation = 1 / math.factorial(min(*plan.rows, AMPLE_ROWS))
+        by_permutation = 1 / orders_of(plan.rows)
     elif options.paired:
         half = plan.rows[0] // 2
         by_permutation = _separated_pvalue(half, plan.rows[0] - half, relative_margin)

@@ -12,11 +12,11 @@ import pandas as pd
 from dask.base import is_dask_collection
 
 from dc_dask.execution.graph import Graph
+from dc_dask.kernel_tests.arithmetic.arrays import Indices, Matrix
 from dc_dask.kernel_tests.arithmetic.permutations import Purpose, generator
-from dc_dask.kernel_tests.graphs.inputs import Matrix, NumericInput, partition_lengths
+from dc_dask.kernel_tests.graphs.inputs import NumericInput, partition_lengths
 from dc_dask.kernel_tests.graphs.pairing import is_reordered
 from dc_dask.kernel_tests.options import Options
-from dc_dask.learned_tests.levels import Indices
 from dc_dask.learned_tests.reading import Samples, rows_at
 from dc_dask.stats.tallies import scramble
 
@@ -46,15 +46,16 @@ def cluster_views(samples: Samples, groups: Sequence[Any], options: Options) -> 
     chosen = [own[own["turn"] < averaged] for own in members]
     rows = rows_at(samples, [own["position"].to_numpy() for own in chosen], options.progress)
     singles, summaries = [], []
-    for sample, sides, own, size in zip(samples, rows, chosen, sizes, strict=True):
+    for sample, drawn, own, size in zip(samples, rows, chosen, sizes, strict=True):
         is_first, is_full = own["turn"].to_numpy() == 0, size[own["cluster"]] >= averaged
-        singles.append(tuple(map(_held, sample, (side[is_first] for side in sides))))
-        summaries.append(tuple(map(_held, sample, (_summary(side[is_full], averaged) for side in sides))))
-    return [singles, summaries] if averaged > 1 else [singles]
+        singles.append(_view(sample, [side[is_first] for side in drawn]))
+        if averaged > 1:
+            summaries.append(_view(sample, [_summary(side[is_full], averaged) for side in drawn]))
+    return [singles, summaries] if summaries else [singles]
 
 
-def _held(side: NumericInput, rows: Matrix) -> NumericInput:
-    return NumericInput(side.name, rows.shape[1], False, np.array([0, len(rows)]), rows)
+def _view(sample: tuple[NumericInput, ...], sides: list[Matrix]) -> tuple[NumericInput, ...]:
+    return tuple(NumericInput.in_memory(side.name, rows) for side, rows in zip(sample, sides, strict=True))
 
 
 def _summary(rows: Matrix, averaged: int) -> Matrix:

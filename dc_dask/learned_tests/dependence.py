@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dc_dask.kernel_tests.arithmetic.kernels import spans
-from dc_dask.learned_tests.levels import Floats, Indices, Levels, Quantiles, Singles, own_levels
+from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices, Singles, spans
+from dc_dask.learned_tests.levels import Levels, Quantiles, own_levels
 from dc_dask.learned_tests.scores import Cut, leading_columns
 from dc_dask.learned_tests.series import Series, Surface, block_squares, surprise
 from dc_dask.learned_tests.tables import Tables, between_sides
@@ -16,7 +16,10 @@ from dc_dask.stats.tallies import count_pairs
 
 SCORE_QUANTILES = (0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95)
 COLUMN_CUTS = (12, 128, 243)
-MOST_COLUMN_PAIRS = 128
+EVENTS_PER_SCORE_PAIR = len(SCORE_QUANTILES) ** 2
+EVENTS_PER_COLUMN_PAIR = 2 * len(COLUMN_CUTS) ** 2
+# The pairs of columns that are counted are the strongest in their first so many terms.
+MOST_COLUMN_PAIRS, RANKING_TERMS = 128, 2
 # Pairs of columns need no learning, so they see what is too faint for the rows set aside.
 COLUMNS_WEIGHT = 0.2
 # Each table of two scores has this weight against one that cuts both at the same quantile.
@@ -29,6 +32,13 @@ SCREENING_ROWS = 512
 SCREENED_PAIRS = 2**28
 # Of the blocks whose sum of squares stands out most, so many are decomposed.
 BLOCKS_TRIED, WHOLE_BLOCKS_TRIED = 24, 4
+
+
+class Directions(NamedTuple):
+    """`coefficients` are on the features of x, and of y."""
+
+    coefficients: tuple[Floats, Floats]
+    log_odds: float
 
 
 class ScorePair(NamedTuple):
@@ -63,8 +73,8 @@ class Dependence:
         features = [own.features(side) for own, side in zip(series, levels, strict=True)]
         products = features[0].T @ features[1] / np.float32(math.sqrt(len(x)))
         scores = []
-        for coefficients in _best_directions(products, *series):
-            surfaces = map(Series.surface, series, coefficients)
+        for directions in _best_directions(products, *series):
+            surfaces = map(Series.surface, series, directions.coefficients)
             scores.append(ScorePair(*map(_cut, surfaces, levels)))
         return cls(sides, scores, _strongest_pairs(products, *series))
 
@@ -76,16 +86,17 @@ class Dependence:
             for pair in self.scores
             for cut, side in zip(pair, levels, strict=True)
         ]
-        lines = np.vstack(
-            [np.arange(len(groups)).reshape(-1, 2), self.column_pairs + len(groups) + [0, len(levels[0])]]
-        )
+        # The lines that are counted are the scores', then those of x's columns, and then y's.
+        score_pairs = np.arange(len(groups)).reshape(-1, 2)
+        column_pairs = self.column_pairs + np.array([len(groups), len(groups) + len(levels[0])])
         groups += [np.sum([side >= cut for cut in COLUMN_CUTS], axis=0, dtype=np.uint8) for side in levels]
-        return count_pairs(np.vstack(groups), lines)
+        return count_pairs(np.vstack(groups), np.vstack([score_pairs, column_pairs]))
 
     def tables(self, counts: Indices) -> Tables:
         of_scores = _cells(counts[: len(self.scores)], len(SCORE_QUANTILES))
         of_columns = _cells(counts[len(self.scores) :], len(COLUMN_CUTS))
-        of_columns = np.stack([of_columns, of_columns[..., [1, 0, 3, 2]]], axis=1).reshape(-1, 4)
+        falling = of_columns[..., [1, 0, 3, 2]]  # a column may also fall as its partner rises
+        of_columns = np.stack([of_columns, falling], axis=1).reshape(-1, 4)
         by_cuts = np.tile(
             np.where(np.eye(len(SCORE_QUANTILES)), 1, UNEVEN_CUTS_WEIGHT).ravel(), len(self.scores)
         )
@@ -97,15 +108,14 @@ class Dependence:
 
     def columns_behind(self, events: Indices, x: NDArray[Any], y: NDArray[Any]) -> list[list[int]]:
         """For each side, those that the strongest event rests on, and all that are related on their own."""
-        score_events = len(self.scores) * len(SCORE_QUANTILES) ** 2
-        pairs = self.column_pairs[
-            (events[events >= score_events] - score_events) // (2 * len(COLUMN_CUTS) ** 2)
-        ]
+        score_events = len(self.scores) * EVENTS_PER_SCORE_PAIR
+        column_events = events[events >= score_events] - score_events
+        pairs = self.column_pairs[column_events // EVENTS_PER_COLUMN_PAIR]
         found = []
         for index, (side, rows) in enumerate(zip(self.sides, (x, y), strict=True)):
             columns = pairs[:, index].tolist()
             if events[0] < score_events:
-                cut = self.scores[events[0] // len(SCORE_QUANTILES) ** 2][index]
+                cut = self.scores[events[0] // EVENTS_PER_SCORE_PAIR][index]
                 columns = [*leading_columns(cut.witness, side.levels(rows)), *columns]
             found.append(side.watched[list(dict.fromkeys(columns))].tolist())
         return found
@@ -138,8 +148,8 @@ def _first_terms(rows: NDArray[Any]) -> Singles:
     return Series.fit(levels, len(levels)).features(levels)
 
 
-def _best_directions(products: Singles, x: Series, y: Series) -> list[tuple[Floats, Floats]]:
-    """Coefficients for each side: the top singular vectors of the two blocks where they stand out most.
+def _best_directions(products: Singles, x: Series, y: Series) -> list[Directions]:
+    """The top singular vectors of the two blocks where they stand out most.
 
     Blocks of all columns compete apart, since correlated columns make them stand out by chance.
     """
@@ -149,29 +159,26 @@ def _best_directions(products: Singles, x: Series, y: Series) -> list[tuple[Floa
     odds = surprise(block_squares(np.square(products), *shapes) / sizes, sizes) + log_priors
     is_whole = np.logical_or.outer(x.shape.is_whole, y.shape.is_whole)
 
-    def directions(blocks: tuple[int, int]) -> tuple[float, tuple[Floats, Floats]]:
-        down, across = x.shape.features_of(blocks[0]), y.shape.features_of(blocks[1])
+    def directions(x_block: int, y_block: int) -> Directions:
+        down, across = x.shape.features_of(x_block), y.shape.features_of(y_block)
         left, values, right = np.linalg.svd(products[np.ix_(down, across)], full_matrices=False)
         first, second = np.zeros(x.shape.features), np.zeros(y.shape.features)
         first[down], second[across] = left[:, 0], right[0]
         # What a new sample would keep of the singular value, once the noise that was fitted is gone.
         kept = values[0] ** 2 - 2 * (len(down) + len(across) - 1)
-        return kept / 2 + log_priors[blocks], (first, second)
+        return Directions((first, second), kept / 2 + log_priors[x_block, y_block])
 
     found = []
-    for kind in np.unique(is_whole):
-        among = np.argwhere(is_whole == kind)
-        likeliest = among[
-            np.argsort(-odds[is_whole == kind], kind="stable")[: WHOLE_BLOCKS_TRIED if kind else BLOCKS_TRIED]
-        ]
-        found.append(max((directions(tuple(blocks)) for blocks in likeliest), key=lambda each: each[0])[1])
+    for competing, tried in ((~is_whole, BLOCKS_TRIED), (is_whole, WHOLE_BLOCKS_TRIED)):
+        if competing.any():
+            likeliest = np.argwhere(competing)[np.argsort(-odds[competing], kind="stable")[:tried]]
+            found.append(max((directions(*blocks) for blocks in likeliest), key=lambda each: each.log_odds))
     return found
 
 
 def _strongest_pairs(products: Singles, x: Series, y: Series) -> Indices:
     own = np.square(products[: x.shape.width * x.shape.terms, : y.shape.width * y.shape.terms])
-    strengths = own.reshape(x.shape.width, x.shape.terms, y.shape.width, y.shape.terms)[:, :2, :, :2].sum(
-        axis=(1, 3)
-    )
+    by_term = own.reshape(x.shape.width, x.shape.terms, y.shape.width, y.shape.terms)
+    strengths = by_term[:, :RANKING_TERMS, :, :RANKING_TERMS].sum(axis=(1, 3))
     chosen = np.argsort(-strengths, axis=None, kind="stable")[:MOST_COLUMN_PAIRS]
     return np.column_stack(np.unravel_index(chosen, strengths.shape))

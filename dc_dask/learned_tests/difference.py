@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from dc_dask.learned_tests.levels import Floats, Indices, Quantiles, count_levels
+from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices
+from dc_dask.learned_tests.levels import Quantiles, count_levels
 from dc_dask.learned_tests.scores import Cut, leading_columns
 from dc_dask.learned_tests.tables import Tables, between_samples
 from dc_dask.learned_tests.witnesses import learn_witness

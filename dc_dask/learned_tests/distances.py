@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from dc_dask.kernel_tests.arithmetic.arrays import Singles
 from dc_dask.kernel_tests.arithmetic.kernels import exponential_gaps
-from dc_dask.learned_tests.levels import Levels, Singles, level_shares, middle_ranks
+from dc_dask.learned_tests.levels import Levels, level_shares, middle_ranks
 
 BANDWIDTH_STEPS = 2.0 ** -np.arange(6)
 # A bandwidth is of no use if it is far below the distance at which rows have this share as neighbours.

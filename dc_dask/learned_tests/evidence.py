@@ -3,13 +3,13 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Self
 
 import numpy as np
 
-from dc_dask.kernel_tests.arithmetic.kernels import count_nonfinite
+from dc_dask.kernel_tests.arithmetic.arrays import Matrix, count_nonfinite
 from dc_dask.kernel_tests.arithmetic.permutations import Purpose, generator
-from dc_dask.kernel_tests.graphs.inputs import Matrix
 from dc_dask.kernel_tests.options import Options
 from dc_dask.kernel_tests.sufficiency import RowCounts, orders_of
 from dc_dask.learned_tests import survey
@@ -51,19 +51,20 @@ class Evidence:
 
     @classmethod
     def gather(cls, samples: Samples, options: Options) -> Self:
-        sides = [side for sample in samples for side in sample]
+        x_side, y_side = chain(*samples)
         paired, sizes = len(samples) == 1, tuple(len(sample[0]) for sample in samples)
-        widths = sides[0].width, sides[1].width
+        widths = x_side.width, y_side.width
         drawn = draw_rows(samples, options)
-        flat, weight = [rows for sample in drawn for rows in sample], _survey_weight(sizes, widths)
         counts = [rows_aside(size, max(widths)) for size in sizes]
         if min(counts) < FOLDS:
-            return cls(flat, paired, None, weight, sum(count_nonfinite(*sample) for sample in drawn), options)
-        aside = [[rows[:count] for rows in sample] for sample, count in zip(drawn, counts, strict=True)]
-        x, y = (rows for sample in aside for rows in sample)
-        model = Dependence.learn(x, y) if paired else Difference.learn(x, y)
-        tested, nonfinite = count_rows(model.count, samples, drawn, aside, options)
-        return cls(flat, paired, Counted(model, model.tables(*tested)), weight, nonfinite, options)
+            counted, nonfinite = None, sum(count_nonfinite(*sample) for sample in drawn)
+        else:
+            aside = [[rows[:count] for rows in sample] for sample, count in zip(drawn, counts, strict=True)]
+            x, y = chain(*aside)
+            model = Dependence.learn(x, y) if paired else Difference.learn(x, y)
+            tested, nonfinite = count_rows(model.count, samples, drawn, aside, options)
+            counted = Counted(model, model.tables(*tested))
+        return cls(list(chain(*drawn)), paired, counted, _survey_weight(sizes, widths), nonfinite, options)
 
     def pvalue(self, robustness: int) -> float:
         """It never falls as `robustness` rises, so that one number says how far a finding holds."""
@@ -105,12 +106,14 @@ def can_reject(widths: tuple[int, int], options: Options, sizes: RowCounts, robu
     if min(orders_of(sizes), options.permutations + 1) * weight * options.alpha >= 1:
         return True
     aside = [rows_aside(size, max(widths)) for size in sizes]
+    if min(aside) < FOLDS:
+        return False
     tested = np.subtract(sizes, aside, dtype=np.float64)
-    tail, (first, second) = (
-        (between_samples, tested) if len(sizes) == 2 else (between_sides, [*tested // 2] * 2)
-    )
     level = math.log(options.alpha) + math.log(MEDIAN_CUT_WEIGHT * (1 - weight))
-    return min(aside) >= FOLDS and tail(np.array([first, 0, 0, second]), float(robustness), level) <= level
+    if len(sizes) == 1:
+        half = tested[0] // 2
+        return between_sides(np.array([half, 0, 0, half]), float(robustness), level) <= level
+    return between_samples(np.array([tested[0], 0, 0, tested[1]]), float(robustness), level) <= level
 
 
 def _survey_weight(sizes: RowCounts, widths: tuple[int, int]) -> float:

@@ -6,12 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices
 from dc_dask.stats.jit import jit
 from dc_dask.stats.tallies import LEVELS
 
-Floats = NDArray[np.float64]
-Singles = NDArray[np.float32]
-Indices = NDArray[np.int64]
 Levels = NDArray[np.uint8]
 """A line for each column, and an entry in it for each row."""
 

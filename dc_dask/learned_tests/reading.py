@@ -5,20 +5,16 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from dc_dask.execution.graph import Graph, add, pack
-from dc_dask.kernel_tests.arithmetic.kernels import count_nonfinite, spans
+from dc_dask.kernel_tests.arithmetic.arrays import Indices, Matrix, count_nonfinite, spans
 from dc_dask.kernel_tests.arithmetic.permutations import Deal, Purpose
-from dc_dask.kernel_tests.graphs.inputs import Matrix, NumericInput
+from dc_dask.kernel_tests.graphs.inputs import NumericInput, stream_rows
 from dc_dask.kernel_tests.options import Options
-from dc_dask.learned_tests.levels import Indices
 
 Samples = Sequence[tuple[NumericInput, ...]]
 """Two samples of one side each, or one sample of pairs with two sides."""
 
 FEWEST_DRAWN, MOST_DRAWN = 128, 2**13
 DRAWN_CELLS = 2**23
-# A piece of a stream pays for its task, and a few of them fit in any worker.
-STREAM_ROWS = 2**17
-STREAM_CELLS = 2**22
 # Rounding may put this share of the rows set aside on the other side of a cut in the second read.
 MOST_MOVED_BY_ROUNDING = 0.01
 
@@ -74,7 +70,7 @@ def count_rows(
         graph, sums = Graph(), []
         for sample in samples:
             leader = max(sample, key=lambda side: len(side.partitions))
-            pieces = leader.pieces(_stream_rows(sum(side.width for side in sample)))
+            pieces = leader.pieces(stream_rows(sum(side.width for side in sample)))
             parts = [
                 graph.task("count-events", _count, count, *(side.read(graph, piece) for side in sample))
                 for piece in pieces
@@ -90,14 +86,10 @@ def count_rows(
     return tested, sum(nonfinite for _, nonfinite in totals)
 
 
-def _stream_rows(width: int) -> int:
-    return max(1, min(STREAM_ROWS, STREAM_CELLS // width))
-
-
 def _in_order(places: Indices, *parts: Matrix) -> Matrix:
     return np.concatenate(parts)[places]
 
 
 def _count(count: Callable[..., Indices], *sides: Matrix) -> tuple[Indices, int]:
-    stretches = spans(len(sides[0]), _stream_rows(sum(side.shape[1] for side in sides)))
+    stretches = spans(len(sides[0]), stream_rows(sum(side.shape[1] for side in sides)))
     return add(*(count(*(side[rows] for side in sides)) for rows in stretches)), count_nonfinite(*sides)

@@ -6,7 +6,8 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from dc_dask.learned_tests.levels import Floats, Indices, Levels
+from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices
+from dc_dask.learned_tests.levels import Levels
 
 # Cuts lie this share of the scores' spread above a quantile, so that rounding can't move tied rows across.
 _CLEARANCE = 1e-3

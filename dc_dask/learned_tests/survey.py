@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
-from dc_dask.kernel_tests.arithmetic.kernels import spans
+from dc_dask.kernel_tests.arithmetic.arrays import Floats, Singles, spans
 from dc_dask.learned_tests.distances import bandwidths, into_gaps, places_of, squared_distances
-from dc_dask.learned_tests.levels import Floats, Levels, Singles, look_up, own_levels
+from dc_dask.learned_tests.levels import Levels, look_up, own_levels
 from dc_dask.learned_tests.series import Series, block_squares, shape_of, surprise
 from dc_dask.learned_tests.witnesses import standard_labels
 
@@ -96,10 +96,12 @@ def _fused(squares: Singles, log_priors: Floats) -> Floats:
 
 def _kernel_ladder(levels: Levels, labels: Singles) -> Floats:
     """For each permutation, the largest standardised MMD² over the bandwidths."""
-    places, widths, squares = places_of(levels), list[float](), np.zeros(1)
+    places, squares = places_of(levels), np.zeros(1)
+    widths: list[float] = []  # those of the first stretch serve for all
     for rows in spans(levels.shape[1], KERNEL_ROWS)[:KERNEL_STRETCHES]:
-        points, own = look_up(places, levels[:, rows]), labels[:, rows]
-        distances, own = squared_distances(points, points), own - own.mean(axis=1, keepdims=True)
+        points = look_up(places, levels[:, rows])
+        distances = squared_distances(points, points)
+        own = labels[:, rows] - labels[:, rows].mean(axis=1, keepdims=True)
         widths = widths or bandwidths(distances)
         squares = squares + [-np.vecdot(own @ into_gaps(distances / width**2), own) for width in widths]
     centred = squares - squares.mean(axis=1, keepdims=True)

@@ -4,11 +4,11 @@ import bisect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from dc_dask.learned_tests.levels import Floats, Indices
+from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices
 from dc_dask.stats import fisher
 from dc_dask.stats.decision import SMALLEST_PVALUE
 
@@ -55,15 +55,10 @@ class Tables:
         """The most bad rows with which an event still rejects, or 0 if none does."""
         most, level = 0, math.log(alpha)
         for event in self.firing(1, alpha):
-
-            def passes(bad: int, event: int = event) -> bool:
-                return self._adjusted(event, bad, level) > level
-
+            passes = partial(self._passes, event, level)
             if not passes(most + 1):
-                most = (
-                    bisect.bisect_left(range(int(self.cells[event].sum()) + 1), True, most + 1, key=passes)
-                    - 1
-                )
+                counts = range(int(self.cells[event].sum()) + 1)
+                most = bisect.bisect_left(counts, True, lo=most + 1, key=passes) - 1
         return most
 
     @cached_property
@@ -74,6 +69,9 @@ class Tables:
     @cached_property
     def _order(self) -> Indices:
         return np.argsort(self._plain, kind="stable")
+
+    def _passes(self, event: int, level: float, bad: int) -> bool:
+        return self._adjusted(event, bad, level) > level
 
     def _adjusted(self, event: int, bad: int, level: float) -> float:
         log_weight = math.log(self.weights[event])

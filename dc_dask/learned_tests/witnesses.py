@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +11,9 @@ from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingRegressor
 from threadpoolctl import ThreadpoolController
 
-from dc_dask.kernel_tests.arithmetic.kernels import spans
+from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices, Singles, spans
 from dc_dask.learned_tests.distances import bandwidths, into_gaps, places_of, squared_distances
-from dc_dask.learned_tests.levels import Floats, Indices, Levels, Singles, look_up
+from dc_dask.learned_tests.levels import Levels, look_up
 from dc_dask.learned_tests.scores import Witness
 from dc_dask.learned_tests.series import Series, Surface, surprise
 
@@ -27,13 +26,12 @@ MOST_FEATURES = 2048
 FEATURE_CELLS = 2**23
 
 MOST_LANDMARKS = 256
-FEW_COLUMNS, FEW_COLUMNS_LANDMARKS = 4, 64
+FEW_COLUMNS, FEW_COLUMNS_LANDMARKS, FEW_COLUMNS_BANDWIDTHS = 4, 64, 2
 RIDGE = 1.0
 JITTER = 1e-5  # of the largest diagonal entry: above the rounding of float32 products
 ROWS_IN_CACHE = 1024
 
 TREE_COLUMNS = 16
-TREES = {"max_iter": 30, "learning_rate": 0.2, "max_depth": 3, "max_bins": 32, "min_samples_leaf": 8}
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,7 @@ class KernelRidge:
 @dataclass(frozen=True)
 class Trees:
     columns: Indices
-    model: Any
+    model: HistGradientBoostingRegressor
 
     def score(self, levels: Levels) -> Floats:
         with _openmp().limit(limits=1):
@@ -162,6 +160,7 @@ def learn_witness(levels: Levels, in_y: NDArray[np.bool_]) -> Learned:
     series = Series.fit(levels, min(MOST_FEATURES, FEATURE_CELLS // len(in_y)))
     lesson = Lesson(series, levels, series.features(levels), in_y)
     learners = list(_learners(lesson))
+    # Each sample's rows are dealt round the folds, so that every fold has both.
     folds = np.where(in_y, in_y.cumsum(), (~in_y).cumsum()) % FOLDS
     scores, labels = np.zeros((len(learners), 0)), in_y[:0]
     for fold in range(FOLDS):
@@ -194,7 +193,7 @@ def _learners(lesson: Lesson) -> Iterator[Learner]:
     for bandwidth in bandwidths(lesson.on_all_columns.squares):
         yield partial(_on_all_columns, bandwidth)
     if len(lesson.levels) > FEW_COLUMNS:
-        for bandwidth in bandwidths(lesson.on_few_columns.squares)[:2]:
+        for bandwidth in bandwidths(lesson.on_few_columns.squares)[:FEW_COLUMNS_BANDWIDTHS]:
             yield partial(_on_few_columns, bandwidth)
 
 
@@ -214,7 +213,15 @@ def _likely_terms(lesson: Lesson) -> Surface:
 
 def _trees(lesson: Lesson) -> Trees:
     columns = lesson.ranked_columns[:TREE_COLUMNS]
-    model = HistGradientBoostingRegressor(**TREES, early_stopping=False, random_state=0)
+    model = HistGradientBoostingRegressor(
+        max_iter=30,
+        learning_rate=0.2,
+        max_depth=3,
+        max_bins=32,
+        min_samples_leaf=8,
+        early_stopping=False,
+        random_state=0,
+    )
     with _openmp().limit(limits=1):
         return Trees(columns, model.fit(lesson.levels[columns].T, lesson.target))
 

@@ -74,7 +74,7 @@ def test_columns_of_the_same_names_are_matched_by_name():
 @pytest.mark.parametrize("test", [dcmmd, dchsic])
 def test_parquet_and_zarr(test, tmp_path, monkeypatch):
     monkeypatch.setattr(hsic_engine, "HELD_CELLS", 1000)
-    monkeypatch.setattr(hsic_engine, "STREAM_ROWS", 300)
+    monkeypatch.setattr("dc_dask.kernel_tests.graphs.inputs.STREAM_ROWS", 300)
     dd.from_pandas(frame(X), npartitions=5).to_parquet(tmp_path / "x")
     da.from_array(Y, chunks=(400, 2)).to_zarr(str(tmp_path / "y.zarr"))
     stored = dd.read_parquet(tmp_path / "x"), da.from_zarr(str(tmp_path / "y.zarr"))

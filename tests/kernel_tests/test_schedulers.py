@@ -49,7 +49,7 @@ def test_a_cluster_agrees_with_threads(client, test, method):
 
 def test_a_cluster_shuffles_large_pairs(client, monkeypatch):
     monkeypatch.setattr(hsic_engine, "HELD_CELLS", 1000)
-    monkeypatch.setattr(hsic_engine, "STREAM_ROWS", 300)
+    monkeypatch.setattr("dc_dask.kernel_tests.graphs.inputs.STREAM_ROWS", 300)
     options = {"method": "nystrom", "permutations": 39}
     assert_same_result(dchsic(chunked(X), chunked(Y), 1, **options), on_threads(dchsic, X, Y, 1, **options))
 

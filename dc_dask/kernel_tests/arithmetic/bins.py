@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dc_dask.kernel_tests.arithmetic.kernels import Floats, Indices, spans
+from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices, spans
 from dc_dask.kernel_tests.arithmetic.permutations import (
     PERMUTATIONS_PER_SLICE,
     Purpose,

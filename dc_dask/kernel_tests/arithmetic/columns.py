@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dc_dask.kernel_tests.arithmetic.kernels import Floats
+from dc_dask.kernel_tests.arithmetic.arrays import Floats
 from dc_dask.kernel_tests.arithmetic.scales import SortedColumns
 from dc_dask.stats import fisher
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dc_dask.kernel_tests.arithmetic.arrays import Floats
 from dc_dask.kernel_tests.arithmetic.columns import ColumnCounts
-from dc_dask.kernel_tests.arithmetic.kernels import Floats
 from dc_dask.kernel_tests.arithmetic.results import Statistics
 from dc_dask.kernel_tests.arithmetic.scales import MISLEADING_PAIRS, Leeway, ScaleFit
 from dc_dask.stats import decision
@@ -39,8 +39,8 @@ class Weights(NamedTuple):
 
 
 # The tail bar and the columns hardly depend on their parts of α.
-# Forged landmarks void the permutations.
 FULL_KERNEL_WEIGHTS = Weights(permutations=0.7, moments=0.2, tail=0.05, columns=0.05)
+# Forged landmarks void the permutations.
 LANDMARK_WEIGHTS = Weights(permutations=0.0, moments=0.9, tail=0.05, columns=0.05)
 # Of the moments' part, this share pays for sampled pairs that mislead.
 MEASURING_SHARE = 0.02

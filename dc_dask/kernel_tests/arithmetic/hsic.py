@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dc_dask.kernel_tests.arithmetic.kernels import REORDER, Floats, Indices, Points, Tile, gaps, spans
+from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices, spans
+from dc_dask.kernel_tests.arithmetic.kernels import REORDER, Points, Tile, gaps
 from dc_dask.kernel_tests.arithmetic.results import Statistics
 from dc_dask.stats.jit import jit
 

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices
 from dc_dask.stats.jit import jit
 
-Floats = NDArray[np.float64]
 Tile = NDArray[np.float32]
-Indices = NDArray[np.int64]
 
 KERNELS = ("gaussian", "laplace", "imq")
 TILE = 512
@@ -106,18 +105,6 @@ def gaps(rows: Points, columns: Points, buffer: Tile | None = None) -> Tile:
         )
     (_imq_gaps if rows.kernel == "imq" else exponential_gaps)(flat)
     return tile
-
-
-def spans(length: int, step: int) -> list[slice]:
-    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
-
-
-def count_nonfinite(*sides: NDArray[Any]) -> int:
-    """How many rows hold NaN or infinity on any of the sides."""
-    masks = [np.isfinite(side) for side in sides]
-    if all(mask.all() for mask in masks):  # far quicker than asking row by row
-        return 0
-    return int(np.count_nonzero(~np.hstack(masks).all(axis=1)))
 
 
 @jit(inline="always")

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices, spans
 from dc_dask.kernel_tests.arithmetic.bins import Bins
-from dc_dask.kernel_tests.arithmetic.kernels import TILE, Floats, Indices, Points, Tile, gaps, spans
+from dc_dask.kernel_tests.arithmetic.kernels import TILE, Points, Tile, gaps
 from dc_dask.kernel_tests.arithmetic.permutations import (
     PERMUTATIONS_PER_SLICE,
     Purpose,
@@ -34,6 +35,18 @@ class BlockLabels:
     def weights(self, rows: int) -> Tile:
         rng = generator(self.seed, Purpose.LABELS, self.block, self.part.start)
         return draw_labels(rng, rows, self.in_x, 1 / self.sizes[0], -1 / self.sizes[1])
+
+
+@dataclass(frozen=True)
+class BinnedSums:
+    """Two blocks' gaps summed by bin. `rows` and `columns` are the bins that the blocks span."""
+
+    rows: slice
+    columns: slice
+    sums: Floats
+
+    def __sizeof__(self) -> int:
+        return self.sums.nbytes
 
 
 def plan_labels(
@@ -75,22 +88,20 @@ def exact_statistics(sizes: tuple[int, int], totals: Floats, *permuted: Floats) 
 
 def binned_sums(
     left: Points, right: Points, row_bins: Indices, column_bins: Indices, diagonal: bool
-) -> tuple[int, int, Floats]:
-    """Two blocks' gaps summed by bin, with the first bin of each. Bins must ascend within a block."""
-    first_row, first_column = int(row_bins[0]), int(column_bins[0])
-    row_bins, column_bins = row_bins - first_row, column_bins - first_column
+) -> BinnedSums:
+    """Bins must ascend within a block."""
+    down, across = (slice(int(bins[0]), int(bins[-1]) + 1) for bins in (row_bins, column_bins))
+    row_bins, column_bins = row_bins - down.start, column_bins - across.start
     sums = np.zeros((row_bins[-1] + 1, column_bins[-1] + 1))
     for rows, columns, tile, copies in _tiles(left, right, diagonal):
         _add_by_bins(tile, row_bins[rows], column_bins[columns], copies, sums)
-    return first_row, first_column, sums
+    return BinnedSums(down, across, sums)
 
 
-def grouped_statistics(
-    pieces: Sequence[tuple[int, int, Floats]], bins: Bins, permutations: int, seed: int
-) -> Statistics:
+def grouped_statistics(pieces: Sequence[BinnedSums], bins: Bins, permutations: int, seed: int) -> Statistics:
     sums = np.zeros((sum(bins.counts) + 2,) * 2)
-    for row, column, piece in pieces:
-        sums[row : row + piece.shape[0], column : column + piece.shape[1]] += piece
+    for piece in pieces:
+        sums[piece.rows, piece.columns] += piece.sums
     squares = [
         -np.einsum("ib,ib->b", sums @ weights, weights) for weights in bins.weights(permutations, seed)
     ]

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dc_dask.kernel_tests.arithmetic import mmd
+from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices, spans
 from dc_dask.kernel_tests.arithmetic.bins import Bins
-from dc_dask.kernel_tests.arithmetic.kernels import Floats, Indices, Points, Space, Tile, gaps, spans
+from dc_dask.kernel_tests.arithmetic.kernels import Points, Space, Tile, gaps
 from dc_dask.kernel_tests.arithmetic.permutations import (
     PERMUTATIONS_PER_SLICE,
     Deal,

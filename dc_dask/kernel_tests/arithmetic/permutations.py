@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dc_dask.kernel_tests.arithmetic.kernels import Indices, Tile
+from dc_dask.kernel_tests.arithmetic.arrays import Indices
+from dc_dask.kernel_tests.arithmetic.kernels import Tile
 from dc_dask.stats.jit import jit
 
 PERMUTATIONS_PER_SLICE = 512

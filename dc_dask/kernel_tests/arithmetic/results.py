@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dc_dask.kernel_tests.arithmetic.kernels import Floats
+from dc_dask.kernel_tests.arithmetic.arrays import Floats
 
 
 @dataclass(frozen=True)

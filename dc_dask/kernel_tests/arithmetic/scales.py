@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dc_dask.kernel_tests.arithmetic.kernels import FLOAT64_REACH, Floats, Indices, Space, spans
+from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices, spans
+from dc_dask.kernel_tests.arithmetic.kernels import FLOAT64_REACH, Space
 from dc_dask.stats.jit import jit
 
 Bandwidth = float | Literal["auto"]

@@ -13,7 +13,7 @@ from dc_dask.stats import decision
 from dc_dask.stats.decision import PERMUTATION_WEIGHT, Ceiling, Margin
 
 NO_MARGIN = Margin(0.0, 0.0)
-MOST_ROBUSTNESS = 2**62  # the longest range that can be searched
+LONGEST_SEARCH = 2**62  # `bisect` takes no range much longer
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Rule:
 
     def _max_robustness(self, values: Statistics, alpha: float) -> int | None:
         reach = abs(values.observed) + float(np.abs(values.permuted).max())
-        counts = range(int(min(reach / self.margin.observed, MOST_ROBUSTNESS)) + 2)
+        counts = range(int(min(reach / self.margin.observed, LONGEST_SEARCH)) + 2)
         passing = bisect.bisect_left(counts, True, key=lambda r: self.unguarded_pvalue(values, r) > alpha)
         guard = self.guard
         # The guard is slow to ask, and often no stricter than the rule.

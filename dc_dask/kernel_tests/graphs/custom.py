@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from dc_dask.execution.graph import Graph, pack
-from dc_dask.kernel_tests.arithmetic.kernels import count_nonfinite, spans
+from dc_dask.kernel_tests.arithmetic.arrays import Matrix, count_nonfinite, spans
 from dc_dask.kernel_tests.arithmetic.permutations import Purpose, generator
 from dc_dask.kernel_tests.arithmetic.results import Statistics
-from dc_dask.kernel_tests.graphs.inputs import Matrix, NumericInput
+from dc_dask.kernel_tests.graphs.inputs import NumericInput
 from dc_dask.kernel_tests.graphs.plan import MAX_GATHERED_CELLS
 from dc_dask.kernel_tests.options import Options
 
@@ -33,7 +33,7 @@ def compute_custom(
             f"values, not {cells:,}. dcmmd and dchsic stream any number."
         )
     graph, permutations, seed = Graph(), options.permutations, options.seed
-    values = [rows.read(graph, slice(0, len(rows))) for rows in (x, y)]
+    values = [rows.whole(graph) for rows in (x, y)]
     step = max(FEWEST_PER_TASK, math.ceil((permutations + 1) / MOST_TASKS))
     parts = [
         graph.task("permuted-statistics", _evaluate, statistic, *values, (x.flat, y.flat), paired, seed, part)

@@ -9,12 +9,13 @@ import numpy as np
 
 from dc_dask.execution.graph import Graph, pack
 from dc_dask.execution.run import single_blas_thread
+from dc_dask.kernel_tests.arithmetic.arrays import Indices, Matrix
 from dc_dask.kernel_tests.arithmetic.columns import ColumnCounts
-from dc_dask.kernel_tests.arithmetic.kernels import Indices, Space
+from dc_dask.kernel_tests.arithmetic.kernels import Space
 from dc_dask.kernel_tests.arithmetic.nystrom import Projection, cycle_length
 from dc_dask.kernel_tests.arithmetic.permutations import Deal, Purpose, generator
 from dc_dask.kernel_tests.arithmetic.scales import ScaleFit, SortedColumns, unscaled_space
-from dc_dask.kernel_tests.graphs.inputs import Matrix, NumericInput
+from dc_dask.kernel_tests.graphs.inputs import NumericInput
 from dc_dask.kernel_tests.graphs.plan import WIDE_COLUMNS, KernelPlan
 
 # Forged rows move scales by their share of the sample, so it is as large as time and memory allow.

@@ -8,7 +8,8 @@ from dask.task_spec import TaskRef
 
 from dc_dask.execution.graph import Graph, add, pack
 from dc_dask.kernel_tests.arithmetic import hsic, nystrom
-from dc_dask.kernel_tests.arithmetic.kernels import Space, count_nonfinite, spans
+from dc_dask.kernel_tests.arithmetic.arrays import Matrix, count_nonfinite, spans
+from dc_dask.kernel_tests.arithmetic.kernels import Space
 from dc_dask.kernel_tests.arithmetic.permutations import (
     PERMUTATIONS_PER_SLICE,
     Deal,
@@ -16,7 +17,7 @@ from dc_dask.kernel_tests.arithmetic.permutations import (
     draw_shifts,
 )
 from dc_dask.kernel_tests.arithmetic.results import Statistics
-from dc_dask.kernel_tests.graphs.inputs import Matrix, NumericInput
+from dc_dask.kernel_tests.graphs.inputs import NumericInput, stream_rows
 from dc_dask.kernel_tests.graphs.plan import INLINE_WORK, STRIP_CELLS, KernelPlan
 
 # A band of diagonals is held whole. A tall one wastes corners of tiles, and a low one wastes calls.
@@ -25,9 +26,6 @@ MOST_BAND_DIAGONALS = 256
 BAND_CELLS = 2**23
 MOST_BAND_TASKS = 1024
 
-# A piece of a stream pays for its task, and a few of them fit in any worker.
-STREAM_ROWS = 2**17
-STREAM_CELLS = 2**22
 # Partitioned input with more cells than this is shuffled through disk, not held whole by each worker.
 HELD_CELLS = 2**23
 
@@ -40,28 +38,34 @@ def compute_hsic(x: NumericInput, y: NumericInput, models: Any, plan: KernelPlan
     if plan.method == "nystrom" and plan.shifts:
         result = _nystrom(graph, x, y, deal, models, plan)
     else:
-        values = [rows.read(graph, slice(0, len(rows))) for rows in (x, y)]
+        values = [rows.whole(graph) for rows in (x, y)]
         nonfinite = graph.task("count-nonfinite", count_nonfinite, *values)
         result = graph.task("hsic-result", pack, _from_all_rows(graph, values, deal, models, plan), nonfinite)
     return graph.compute(result, progress=plan.options.progress, small=plan.work < INLINE_WORK)
 
 
 def _from_all_rows(graph: Graph, values: list[TaskRef], deal: Deal, models: Any, plan: KernelPlan) -> TaskRef:
-    n = deal.rows
     if plan.method == "nystrom":
         return graph.task("hsic-statistics", _few_features, models, *values, plan)
     sides = [
         graph.task("place-rows", _side, space, rows, deal, plan.shifts)
         for space, rows in zip(models, values, strict=True)
     ]
-    if plan.shifts:
-        diagonals = n // 2
-        height = max(FEWEST_BAND_DIAGONALS, min(MOST_BAND_DIAGONALS, BAND_CELLS // n))
-        bands = [slice(band.start + 1, band.stop + 1) for band in spans(diagonals, height)]
-        groups = spans(len(bands), math.ceil(len(bands) / MOST_BAND_TASKS))
-        sums = [graph.task("hsic-diagonals", _band_sums, *sides, bands[group]) for group in groups]
-        shifts = draw_shifts(plan.options.seed, n, plan.options.permutations)
-        return graph.task("hsic-statistics", hsic.shifted_statistics, graph.total("hsic-sum", sums), shifts)
+    return _by_diagonals(graph, sides, plan) if plan.shifts else _by_strips(graph, sides, plan)
+
+
+def _by_diagonals(graph: Graph, sides: list[TaskRef], plan: KernelPlan) -> TaskRef:
+    (n,) = plan.rows
+    height = max(FEWEST_BAND_DIAGONALS, min(MOST_BAND_DIAGONALS, BAND_CELLS // n))
+    bands = [slice(band.start + 1, band.stop + 1) for band in spans(n // 2, height)]
+    groups = spans(len(bands), math.ceil(len(bands) / MOST_BAND_TASKS))
+    sums = [graph.task("hsic-diagonals", _band_sums, *sides, bands[group]) for group in groups]
+    shifts = draw_shifts(plan.options.seed, n, plan.options.permutations)
+    return graph.task("hsic-statistics", hsic.shifted_statistics, graph.total("hsic-sum", sums), shifts)
+
+
+def _by_strips(graph: Graph, sides: list[TaskRef], plan: KernelPlan) -> TaskRef:
+    (n,) = plan.rows
     # An even number of strips shares well between threads, and no strip is the whole matrix.
     height = math.ceil(n / (2 * math.ceil(n * n / STRIP_CELLS / 2)))
     slices = []
@@ -80,9 +84,9 @@ def _nystrom(
 ) -> TaskRef:
     """A cycle's pairs come from all over the table: in a sorted one, neighbours share their dependence."""
     cycle = nystrom.cycle_length(deal.rows, plan.options.permutations)
-    step = cycle * max(1, min(STREAM_ROWS, STREAM_CELLS // sum(plan.widths)) // cycle)
+    step = cycle * max(1, stream_rows(sum(plan.widths)) // cycle)
     if plan.cells <= HELD_CELLS or max(len(x.partitions), len(y.partitions)) <= 1:
-        values = [rows.read(graph, slice(0, len(rows))) for rows in (x, y)]
+        values = [rows.whole(graph) for rows in (x, y)]
         sums = [
             graph.task("hsic-features", _held_sums, projections, *values, deal, slots, cycle)
             for slots in spans(deal.rows, step)
@@ -134,6 +138,5 @@ def _finish_nystrom(
     total: tuple[nystrom.PairSums, int], plan: KernelPlan, cycle: int
 ) -> tuple[Statistics, int]:
     sums, nonfinite = total
-    return nystrom.hsic_statistics(
-        sums, plan.rows[0], cycle, plan.options.permutations, plan.options.seed
-    ), nonfinite
+    (pairs,), options = plan.rows, plan.options
+    return nystrom.hsic_statistics(sums, pairs, cycle, options.permutations, options.seed), nonfinite

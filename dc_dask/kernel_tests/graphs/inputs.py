@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,16 +9,16 @@ from typing import Any
 import numpy as np
 from dask.base import is_dask_collection
 from dask.task_spec import TaskRef
-from numpy.typing import NDArray
 
 from dc_dask.execution.graph import Graph
-from dc_dask.kernel_tests.arithmetic.kernels import Indices, spans
+from dc_dask.kernel_tests.arithmetic.arrays import Indices, Matrix, spans
+from dc_dask.kernel_tests.graphs.conversion import as_numbers, is_frame
 from dc_dask.kernel_tests.graphs.pairing import require_one_order
 
-Matrix = NDArray[Any]
-
 MAX_COLUMNS = 100_000
-ADVICE = "For text, categories or times, use check_drift or check_independence."
+# A piece of a stream pays for its task, and a few of them fit in any worker.
+STREAM_ROWS = 2**17
+STREAM_CELLS = 2**22
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,11 @@ class NumericInput:
     edges: Indices
     array: Matrix | None = None
     partitions: Sequence[Any] = ()
+
+    @classmethod
+    def in_memory(cls, name: str, values: Matrix) -> "NumericInput":
+        width = math.prod(values.shape[1:])
+        return cls(name, width, values.ndim == 1, np.array([0, len(values)]), values.reshape(-1, width))
 
     def __len__(self) -> int:
         return int(self.edges[-1])
@@ -59,6 +63,9 @@ class NumericInput:
             )
         return parts[0] if len(parts) == 1 else graph.task(f"join-{self.name}", _join, *parts)
 
+    def whole(self, graph: Graph) -> TaskRef:
+        return self.read(graph, slice(0, len(self)))
+
     def take(self, positions: Indices) -> Matrix:
         """The rows at ascending positions, of an input in memory."""
         assert self.array is not None
@@ -83,7 +90,7 @@ class NumericInput:
 
 def open_inputs(x: Any, y: Any, *, paired: bool, progress: bool) -> tuple[NumericInput, NumericInput]:
     """Both inputs, checked against each other. Dask input of unknown length is read once to count it."""
-    if not paired and _is_frame(x) and _is_frame(y) and x.ndim == y.ndim == 2:
+    if not paired and is_frame(x) and is_frame(y) and x.ndim == y.ndim == 2:
         same_names = set(x.columns) == set(y.columns) and x.columns.is_unique and y.columns.is_unique
         y = y[list(x.columns)] if same_names else y
     # Optimised apart, x and y would each run a shared shuffle, in its own order, and the pairs would break.
@@ -102,6 +109,10 @@ def open_inputs(x: Any, y: Any, *, paired: bool, progress: bool) -> tuple[Numeri
     return first, second
 
 
+def stream_rows(width: int, cells: int = STREAM_CELLS) -> int:
+    return max(1, min(STREAM_ROWS, cells // width))
+
+
 def partition_lengths(partitions: Sequence[Any], name: str, progress: bool) -> list[Any]:
     graph = Graph()
     counts = [
@@ -113,7 +124,7 @@ def partition_lengths(partitions: Sequence[Any], name: str, progress: bool) -> l
 
 def column_names(source: Any, positions: Sequence[int]) -> tuple[Any, ...]:
     """A frame's labels or a series's name, where it has them, and otherwise the positions."""
-    if not _is_frame(source) or (source.ndim == 1 and source.name is None):
+    if not is_frame(source) or (source.ndim == 1 and source.name is None):
         return tuple(positions)
     labels = list(source.columns) if source.ndim == 2 else [source.name]
     return tuple(labels[position] for position in positions)
@@ -121,21 +132,19 @@ def column_names(source: Any, positions: Sequence[int]) -> tuple[Any, ...]:
 
 def _open(source: Any, name: str, optimize: bool, progress: bool) -> NumericInput:
     if not is_dask_collection(source):
-        values = _numbers(source, name)
-        width = _width(values.shape, name)
-        return NumericInput(
-            name, width, values.ndim == 1, np.array([0, len(values)]), values.reshape(-1, width)
-        )
+        values = as_numbers(source, name)
+        _checked_width(values.shape, name)
+        return NumericInput.in_memory(name, values)
     if not hasattr(type(source), "_meta"):
         raise TypeError(f"{name} must be an array or a frame, not a {type(source).__name__}.")
-    _numbers(source._meta, name)
-    if _is_frame(source):
-        width = _width((0, *source._meta.shape[1:]), name)
+    as_numbers(source._meta, name)
+    if is_frame(source):
+        width = _checked_width((0, *source._meta.shape[1:]), name)
         partitions, lengths = source.to_delayed(optimize_graph=optimize), [math.nan]
     else:
         if any(math.isnan(size) for size in source.shape[1:]):
             source = source.copy().compute_chunk_sizes()
-        width = _width(source.shape, name)
+        width = _checked_width(source.shape, name)
         whole_rows = source.rechunk({1: -1}) if source.ndim == 2 and source.numblocks[1] > 1 else source
         partitions, lengths = list(whole_rows.to_delayed(optimize_graph=False).ravel()), whole_rows.chunks[0]
     if any(math.isnan(length) for length in lengths):
@@ -143,57 +152,13 @@ def _open(source: Any, name: str, optimize: bool, progress: bool) -> NumericInpu
     return NumericInput(name, width, source.ndim == 1, np.cumsum([0, *lengths]), partitions=partitions)
 
 
-def _is_frame(source: Any) -> bool:
-    pandas, example = sys.modules.get("pandas"), source._meta if hasattr(type(source), "_meta") else source
-    return pandas is not None and isinstance(example, pandas.DataFrame | pandas.Series | pandas.Index)
-
-
-def _width(shape: Sequence[int], name: str) -> int:
+def _checked_width(shape: Sequence[int], name: str) -> int:
     if len(shape) not in (1, 2):
         raise ValueError(f"{name} must be 1-D or 2-D, with one observation in each row, not {len(shape)}-D.")
     width = math.prod(shape[1:])
     if not 1 <= width <= MAX_COLUMNS:
         raise ValueError(f"{name} must have between 1 and {MAX_COLUMNS:,} columns, not {width:,}.")
     return width
-
-
-def _numbers(source: Any, name: str) -> Matrix:
-    """A NumPy array of real numbers, with NaN for missing values. Numeric arrays are not copied."""
-    if hasattr(type(source), "toarray"):
-        raise TypeError(f"{name} is a sparse matrix. Pass {name}.toarray(), or a Dask array of dense blocks.")
-    if not _is_frame(source):
-        return _array_of_numbers(source, name)
-    frame = source if source.ndim == 2 else source.to_frame()
-    if all(dtype.kind in "biuf" for dtype in frame.dtypes):
-        values = frame.to_numpy(dtype=np.float64, na_value=np.nan)
-    else:
-        columns = []
-        for label, column in frame.items():
-            what = f"column {label!r} of {name}"
-            if column.dtype.kind not in "biuf" and column.dtype != np.dtype(object):
-                raise TypeError(f"{what} must hold real numbers, not {column.dtype}. {ADVICE}")
-            columns.append(_array_of_numbers(column.to_numpy(), what))
-        values = np.column_stack(columns)
-    return values.reshape(source.shape)
-
-
-def _array_of_numbers(source: Any, what: str) -> Matrix:
-    try:
-        values = (
-            np.ma.filled(source.astype(np.float64), np.nan)
-            if isinstance(source, np.ma.MaskedArray)
-            else np.asarray(source)
-        )
-        if values.dtype.kind == "O" and values.ndim:
-            import pandas as pd
-
-            values = np.where(pd.isna(values), np.nan, values).astype(np.float64)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise TypeError(f"{what} must be rows of real numbers, all of one length: {error}") from error
-    if values.dtype.kind not in "biuf":
-        found = values.dtype if values.ndim else f"a {type(source).__name__}"
-        raise TypeError(f"{what} must be rows of real numbers, not {found}. {ADVICE}")
-    return values
 
 
 def _length(partition: Any) -> list[int]:
@@ -207,7 +172,7 @@ def _select(partition: Any, name: str, shape: tuple[int, int], rows: slice | Ind
             f"If {name} changes from one read to the next, persist it first."
         )
     chosen = partition.iloc[rows] if hasattr(partition, "iloc") else partition[rows]
-    return _numbers(chosen, name).reshape(-1, shape[1])
+    return as_numbers(chosen, name).reshape(-1, shape[1])
 
 
 def _join(*parts: Matrix) -> Matrix:

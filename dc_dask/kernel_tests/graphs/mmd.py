@@ -10,28 +10,19 @@ from dask.task_spec import TaskRef
 
 from dc_dask.execution.graph import Graph, pack
 from dc_dask.kernel_tests.arithmetic import mmd, nystrom
+from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices, Matrix, count_nonfinite, spans
 from dc_dask.kernel_tests.arithmetic.bins import Bins
-from dc_dask.kernel_tests.arithmetic.kernels import (
-    TILE,
-    Floats,
-    Indices,
-    Points,
-    Space,
-    count_nonfinite,
-    spans,
-)
+from dc_dask.kernel_tests.arithmetic.kernels import TILE, Points, Space
 from dc_dask.kernel_tests.arithmetic.permutations import PERMUTATIONS_PER_SLICE, Deal
 from dc_dask.kernel_tests.arithmetic.results import Statistics
-from dc_dask.kernel_tests.graphs.inputs import Matrix, NumericInput
+from dc_dask.kernel_tests.graphs.inputs import NumericInput, stream_rows
 from dc_dask.kernel_tests.graphs.plan import INLINE_WORK, KernelPlan
 
 FEWEST_BLOCKS = 6
 MOST_BLOCKS = 128
 SMALLEST_BLOCK = 2 * TILE
 TASK_WORK = 2e10  # long enough to pay for a task on a cluster, and short enough to interrupt
-# A piece of a stream pays for its task, and a few of them fit in any worker.
-STREAM_ROWS = 2**17
-STREAM_CELLS = 2**23
+PIECE_CELLS = 2**23
 
 Samples = tuple[NumericInput, NumericInput]
 
@@ -80,7 +71,7 @@ def _exact(graph: Graph, samples: Samples, space: Space, plan: KernelPlan) -> Ta
 def _grouped(graph: Graph, samples: Samples, space: Space, plan: KernelPlan) -> TaskRef:
     bins, blocks, block_bins, nonfinite = plan.bins, [], [], []
     for sample, rows in enumerate(samples):
-        values = rows.read(graph, slice(0, len(rows)))
+        values = rows.whole(graph)
         order = Deal.draw(len(rows), plan.options.seed, sample).positions(0, len(rows))
         nonfinite.append(graph.task("count-nonfinite", count_nonfinite, values))
         numbers = bins.of(np.arange(len(rows)), sample) + sample * (bins.counts[0] + 1)
@@ -100,7 +91,7 @@ def _nystrom(graph: Graph, samples: Samples, projection: nystrom.Projection, pla
     bins, totals = plan.bins, []
     for sample, rows in enumerate(samples):
         deal, sums = Deal.draw(len(rows), plan.options.seed, sample), []
-        for piece in rows.pieces(min(STREAM_ROWS, STREAM_CELLS // rows.width)):
+        for piece in rows.pieces(stream_rows(rows.width, PIECE_CELLS)):
             arguments = (projection, rows.read(graph, piece), piece.start, deal, bins, sample)
             sums.append(graph.task("mmd-features", nystrom.bin_sums, *arguments))
         totals.append(graph.total("mmd-sum", sums))
@@ -126,12 +117,12 @@ def _finish_exact(sizes: tuple[int, int], *slices: tuple[Floats, Floats]) -> Sta
 
 def _binned_sums(
     left: Points, right: Points, row_bins: Indices, column_bins: Indices, diagonal: bool
-) -> list[tuple[int, int, Floats]]:
+) -> list[mmd.BinnedSums]:
     return [mmd.binned_sums(left, right, row_bins.astype(np.int64), column_bins.astype(np.int64), diagonal)]
 
 
 def _finish_grouped(
-    plan: KernelPlan, bins: Bins, pieces: list[tuple[int, int, Floats]], *nonfinite: int
+    plan: KernelPlan, bins: Bins, pieces: list[mmd.BinnedSums], *nonfinite: int
 ) -> tuple[Statistics, int]:
     return mmd.grouped_statistics(pieces, bins, plan.options.permutations, plan.options.seed), sum(nonfinite)
 

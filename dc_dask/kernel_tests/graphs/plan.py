@@ -79,9 +79,10 @@ class KernelPlan:
         bounds = NullBounds.for_hsic(*self.rows) if self.options.paired else NullBounds.for_mmd(*self.rows)
         weights = guard.LANDMARK_WEIGHTS if self.landmarks else guard.FULL_KERNEL_WEIGHTS
         fitted = Guard(bounds, weights, scales, columns) if scales or self.landmarks else None
+        sensitivity = bounds.margin.permuted
         if self.options.margin == "sharp":
-            return Rule(bounds.margin.permuted, bounds.margin, bounds.ceiling, fitted)
-        return Rule.published(bounds.margin.permuted, fitted)
+            return Rule(sensitivity, bounds.margin, bounds.ceiling, fitted)
+        return Rule.published(sensitivity, fitted)
 
     @property
     def pair_work(self) -> float:

@@ -7,16 +7,15 @@ import numpy as np
 import pandas as pd
 
 from dc_dask.execution.graph import Graph
+from dc_dask.kernel_tests.arithmetic.arrays import Matrix
 from dc_dask.kernel_tests.arithmetic.permutations import Deal
-from dc_dask.kernel_tests.graphs.inputs import Matrix, NumericInput
-
-PIECE_ROWS = 2**17
+from dc_dask.kernel_tests.graphs.inputs import NumericInput, stream_rows
 
 
 def shuffle_pairs(x: NumericInput, y: NumericInput, deal: Deal, cycle: int, shares: int) -> list[Any]:
     """Delayed frames that each hold whole cycles."""
     graph = Graph()
-    pieces = (x if x.array is None else y).pieces(PIECE_ROWS)
+    pieces = (x if x.array is None else y).pieces(stream_rows(x.width + y.width))
     frames = [
         graph.task("deal-pairs", _frame, x.read(graph, piece), y.read(graph, piece), piece.start, deal, cycle)
         for piece in pieces
