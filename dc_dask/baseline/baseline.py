@@ -19,7 +19,7 @@ from dc_dask.scanning.batches import Batching
 from dc_dask.scanning.executor import run_job
 from dc_dask.scanning.periods import period_code
 from dc_dask.scanning.scans import Scan
-from dc_dask.signals.broken import allowances_of
+from dc_dask.signals.broken import Allowance, allowances_of
 from dc_dask.signals.settings import read_seed
 from dc_dask.signals.window import PastBatch, Window
 from dc_dask.sources.names import Names, listed, require_columns
@@ -144,13 +144,13 @@ class Baseline:
         """One row a signal, widest first: the share that it lets change, and the most that one batch did."""
         contents, rows = self.contents, []
         if contents.window and contents.past:
-            rows = allowances_of(contents.layout, contents.window)
+            rows = list(allowances_of(contents.layout, contents.window))
         elif contents.reference and contents.past:
             rows = [
-                (name, reached.columns, contents.reference.allowances[name], reached.share, reached.batch)
-                for name, reached in contents.past.reached.items()
+                Allowance(name, most.columns, contents.reference.allowances[name], most.share, most.batch)
+                for name, most in contents.past.reached.items()
             ]
-        frame = pd.DataFrame(rows, columns=["signal", "columns", "allowance", "reached", "batch"])
+        frame = pd.DataFrame(rows, columns=Allowance._fields)
         return frame.sort_values("allowance", ascending=False, kind="stable", ignore_index=True)
 
     @property

@@ -131,10 +131,8 @@ def _varied(null_share: float, usual_share: float) -> float:
 
 def _width(verdict: Verdict) -> float:
     """How much a signal lets pass, if it is one that speaks for its whole column."""
-    is_telling = verdict.signal.family in (
-        Family.COUNTS,
-        Family.COLUMN_KERNELS,
-    ) or verdict.signal.name.endswith(": nulls")
+    signal = verdict.signal
+    is_telling = signal.family in (Family.COUNTS, Family.COLUMN_KERNELS) or signal.watches_nulls
     return verdict.outcome.allowance if is_telling else 0.0
 
 

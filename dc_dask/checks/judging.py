@@ -170,7 +170,7 @@ def _reach(verdicts: list[Verdict]) -> dict[str, float]:
 
 def _too_small(case: Case, verdicts: list[Verdict], settings: Settings) -> bool:
     """Whether a column that was never null could turn wholly null and pass. Only a learner goes on."""
-    watching = next((verdict for verdict in verdicts if verdict.signal.name.endswith(": nulls")), None)
+    watching = next((verdict for verdict in verdicts if verdict.signal.watches_nulls), None)
     if watching is None:
         return not case.summary.rows
     level = watching.signal.log_level(watching.level)

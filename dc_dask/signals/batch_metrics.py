@@ -1,7 +1,6 @@
 """The metrics of a batch as a whole, and of pairs of its columns."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -34,7 +33,7 @@ def size(timeline: Timeline, places: Places) -> Metric:
 
 
 def repeats(identity: tuple[str, ...], timeline: Timeline, places: Places) -> Metric:
-    hits, trials, coverage = _sums(timeline, places, keys.repeats(identity)).T
+    hits, trials, coverage = timeline.sums(keys.repeats(identity), places).T
     rows = timeline.rows[places]
     if not timeline.layout.for_window:
         # By chance alone, a batch that is twice as large has up to twice the share of repeats.
@@ -55,7 +54,7 @@ def repeats(identity: tuple[str, ...], timeline: Timeline, places: Places) -> Me
 
 def twins(identity: tuple[str, ...], timeline: Timeline, places: Places) -> Metric:
     """Counts each distinct row once, and so sees a doubled load even where some rows often come in bulk."""
-    hits, trials, coverage = _sums(timeline, places, keys.twins(identity)).T
+    hits, trials, coverage = timeline.sums(keys.twins(identity), places).T
     return Share(
         name="twins",
         kind="duplicates",
@@ -71,7 +70,7 @@ def twins(identity: tuple[str, ...], timeline: Timeline, places: Places) -> Metr
 
 def stale_rows(timeline: Timeline, places: Places) -> Metric:
     """The largest share of a batch's distinct rows that one earlier batch had, as often each."""
-    samples = _states(timeline, places, keys.CONTENTS)
+    samples = timeline.states(keys.CONTENTS, places)
     sizes = np.array([len(sample.hashes) for sample in samples], np.float64)
     rows = scramble(np.concatenate([sample.hashes + sample.counts.astype(np.uint64) for sample in samples]))
     _, row, batches_with = np.unique(rows, return_inverse=True, return_counts=True)
@@ -97,7 +96,7 @@ def stale_rows(timeline: Timeline, places: Places) -> Metric:
 
 
 def relationship(link: Link, timeline: Timeline, places: Places) -> Metric:
-    hits, trials, exposed = _sums(timeline, places, keys.signs(link)).T
+    hits, trials, exposed = timeline.sums(keys.signs(link), places).T
     says, least = "weakened: rows that are alike in the first are alike in the second", 1 / 2
     if isinstance(timeline.layout.channels[link.pair.second], LabelChannel):  # many labels are seldom alike
         least = min(least, hits[:-1].sum() / max(1, trials[:-1].sum()) / 2)
@@ -146,11 +145,3 @@ def _table(timeline: Timeline, place: int, pair: Pair) -> Floats:
     if profile.edition != timeline.layout.edition:
         return np.full((GROUPS, GROUPS), np.nan)
     return Summary(profile.rows, profile.states).table(pair)
-
-
-def _states(timeline: Timeline, places: Places, key: str) -> list[Any]:
-    return [timeline.batches[place].profile.states[key] for place in places.tolist()]
-
-
-def _sums(timeline: Timeline, places: Places, key: str) -> Floats:
-    return np.array([state.values for state in _states(timeline, places, key)], np.float64)

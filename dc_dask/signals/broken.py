@@ -1,14 +1,17 @@
 """Looks at a window's own batches: which were broken, and how far the rest strayed."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import msgspec
 import numpy as np
 
+from dc_dask.measures.channels import Floats
 from dc_dask.measures.layout import Layout
 from dc_dask.signals.against_window import finding_of
 from dc_dask.signals.bands import draw_bands, stack
 from dc_dask.signals.findings import Change, Finding
-from dc_dask.signals.forecasts import RECENT, forecast, quantile
-from dc_dask.signals.metrics import Side
+from dc_dask.signals.forecasts import RECENT, Mask, forecast, quantile
 from dc_dask.signals.series import Series, read_timeline
 from dc_dask.signals.window import Timeline, Window
 
@@ -27,27 +30,14 @@ def broken_batches(layout: Layout, window: Window) -> dict[str, list[Finding]]:
     if len(window.batches) < _FEWEST_TO_COMPARE:
         return {}
     timeline, series = _looking_back(layout, window)
+    series = [each for each in series if each.metric.tells_broken]
     readings, counted = stack(series, timeline)
     expected = forecast(readings, counted, timeline.positions, timeline.seasons, follow=False).expected
     errors = (readings - expected)[:, :-1]
-    groups = timeline.seasons[0].groups[:-1] if timeline.seasons else np.zeros(len(window.batches))
-    peers = (groups[:, None] == groups) & ~np.eye(len(groups), dtype=bool)
     found: dict[str, dict[tuple[str, ...] | str, Finding]] = {}
     for line, (each, middle) in enumerate(zip(series, quantile(np.abs(errors), 1 / 2), strict=True)):
         metric = each.metric
-        if not metric.tells_broken:
-            continue
-        outward = {Side.RISE: errors[line], Side.FALL: -errors[line], Side.BOTH: np.abs(errors[line])}[
-            metric.side
-        ]
-        is_comparable = (peers.sum(axis=1) >= _FEWEST_PEERS) | (metric.kind != "volume")
-        least = np.where(is_comparable, _FLOORS * metric.leeway.floor, np.inf)
-        is_far = outward > np.maximum(_MIDDLE_ERRORS * middle, np.minimum(metric.leeway.gross, least))
-        is_seasonal = peers.any(axis=1) & ~(peers & ~is_far).any(axis=1)
-        is_broken = is_far & ~is_seasonal & ((timeline.rows[:-1] >= _FEWEST_ROWS) | (not each.columns))
-        # A change that is not gross, and that has lasted up to the last batch, is how things are now.
-        is_lasting = np.logical_and.accumulate((is_broken & (outward < metric.leeway.gross))[::-1])[::-1]
-        for place in np.flatnonzero(is_broken & ~is_lasting if is_lasting.sum() >= RECENT else is_broken):
+        for place in np.flatnonzero(_is_broken(each, errors[line], middle, timeline)):
             before, after = metric.unscaled(np.array([expected[line, place], readings[line, place]])).tolist()
             value = None if metric.kind == "stale" else metric.value  # that one is today's
             finding = finding_of(each, timeline, Change(metric.says, before, after, metric.unit, value))
@@ -57,27 +47,43 @@ def broken_batches(layout: Layout, window: Window) -> dict[str, list[Finding]]:
     return {batch.id: list(found[batch.id].values()) for batch in window.batches if batch.id in found}
 
 
-def allowances_of(layout: Layout, window: Window) -> list[tuple[str, list[str], float, float, str | None]]:
-    """For each metric that is a share: how far its band reaches, how far a past batch went, and which one."""
+def _is_broken(series: Series, errors: Floats, middle_error: float, timeline: Timeline) -> Mask:
+    metric, leeway = series.metric, series.metric.leeway
+    outward = metric.side.outward(errors, -errors)
+    groups = timeline.seasons[0].groups[:-1] if timeline.seasons else np.zeros(len(errors), np.intp)
+    members = np.bincount(groups)[groups]
+    is_comparable = (members > _FEWEST_PEERS) | (metric.kind != "volume")
+    least = np.where(is_comparable, _FLOORS * leeway.floor, np.inf)
+    is_far = outward > np.maximum(_MIDDLE_ERRORS * middle_error, np.minimum(leeway.gross, least))
+    is_seasonal = (members > 1) & (np.bincount(groups, is_far)[groups] == members)
+    is_broken = is_far & ~is_seasonal & ((timeline.rows[:-1] >= _FEWEST_ROWS) | (not series.columns))
+    # A change that is not gross, and that has lasted up to the last batch, is how things are now.
+    is_lasting = np.logical_and.accumulate((is_broken & (outward < leeway.gross))[::-1])[::-1]
+    return is_broken & ~is_lasting if is_lasting.sum() >= RECENT else is_broken
+
+
+class Allowance(NamedTuple):
+    """The share that a signal lets change, the most that one past batch did, and which one."""
+
+    signal: str
+    columns: list[str]
+    allowance: float
+    reached: float
+    batch: str | None
+
+
+def allowances_of(layout: Layout, window: Window) -> Iterator[Allowance]:
+    """Of each metric that is a share."""
     timeline, series = _looking_back(layout, window)
-    bands, rows = draw_bands(series, timeline), []
+    bands = draw_bands(series, timeline)
     for line, each in enumerate(series):
-        metric, expected = each.metric, bands.forecasts.expected[line]
+        metric, expected = each.metric, each.metric.unscaled(bands.forecasts.expected[line])
         if metric.unit == "share" and np.isfinite(expected[-1]):
-            strayed = np.nan_to_num(
-                np.abs(metric.unscaled(bands.readings[line]) - metric.unscaled(expected))
-            )[:-1]
-            low, usual, high = metric.unscaled(
-                np.array([bands.low[line], expected[-1], bands.high[line]])
-            ).tolist()
-            reach = {
-                Side.RISE: high - usual,
-                Side.FALL: usual - low,
-                Side.BOTH: max(high - usual, usual - low),
-            }
+            strayed = np.nan_to_num(np.abs(metric.unscaled(bands.readings[line]) - expected))[:-1]
+            low, high = metric.unscaled(np.array([bands.low[line], bands.high[line]]))
+            reach = float(metric.side.outward(high - expected[-1], expected[-1] - low))
             batch = window.batches[int(strayed.argmax())].id if strayed.any() else None
-            rows.append((each.name, list(each.columns), reach[metric.side], float(strayed.max()), batch))
-    return rows
+            yield Allowance(each.name, list(each.columns), reach, float(strayed.max()), batch)
 
 
 def _looking_back(layout: Layout, window: Window) -> tuple[Timeline, list[Series]]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -69,11 +69,14 @@ class SegmentSignal(Signal):
     type: ClassVar[str] = "segments"
 
     def run(self, terms: Terms) -> Outcome:
-        lines, fired = list(self._lines(terms)), dict[int, tuple[Outcome, Struck]]()
-        bands = draw_bands([line.series for line in lines], self.timeline) if lines else None
-        least = 1.0
+        lines, tolerance = list(self._lines(terms)), terms.settings.share_for(self.columns)
+        quiet = Outcome(0.0, math.inf, 1.0, 0.0, tolerance, lambda: Finding("values"))
+        if not lines:
+            return quiet
+        bands = draw_bands([line.series for line in lines], self.timeline)
+        least, fired = 1.0, dict[int, tuple[Outcome, Struck]]()
         for index, line in enumerate(lines):
-            if bands is None or line.place in fired or not math.isfinite(bands.forecasts.expected[index, -1]):
+            if line.place in fired or not math.isfinite(bands.forecasts.expected[index, -1]):
                 continue
             inner = BandSignal(
                 name=self.name,
@@ -91,9 +94,8 @@ class SegmentSignal(Signal):
                 finding = replace(outcome.finding(), signal=self.name)
                 fired[line.place] = outcome, Struck(finding, line.place, share, line.track)
         ranked = sorted(fired.values(), key=lambda each: -each[0].changed_share * each[1].share)
-        tolerance = terms.settings.share_for(self.columns)
         if not ranked:
-            return Outcome(0.0, math.inf, least, 0.0, tolerance, lambda: Finding("values"))
+            return replace(quiet, pvalue=least)
         worst = replace(ranked[0][0], pvalue=least, detectable=None)
         return SegmentOutcome(**vars(worst), struck=[each for _, each in ranked])
 
@@ -203,7 +205,7 @@ def _stacked(timeline: Timeline, places: Places, key: str) -> Floats:
     """Batch × segment. Another writer's profile may have segments that today's layout does not know yet."""
     segmenting = timeline.layout.segmenting
     assert segmenting
-    states: list[Any] = [timeline.batches[place].profile.states[key] for place in places.tolist()]
+    states = timeline.states(key, places)
     stacked = np.full((len(states), segmenting.count, *states[-1].values.shape[1:]), np.nan)
     for line, state in zip(stacked, states, strict=True):
         line[: len(state.values)] = state.values[: segmenting.count]

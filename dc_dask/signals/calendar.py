@@ -1,7 +1,7 @@
 """Tells a column that only spells out part of its batch's date, such as the month, by its values."""
 
 import calendar
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -9,12 +9,13 @@ import pyarrow as pa
 
 from dc_dask.cells.text import hash_texts
 from dc_dask.signals.tracks import Track
-from dc_dask.summaries.states import Hashes
+from dc_dask.summaries.states import Counts, Hashes
 from dc_dask.summaries.summarizing import number_ids
 
 _AGREEING_SHARE = 0.9
 _BATCHES_COMPARED = 7
 _MOST_VALUES = 40
+_MOST_IN_A_BATCH = 2
 
 
 def is_calendar_part(track: Track) -> bool:
@@ -25,6 +26,8 @@ def is_calendar_part(track: Track) -> bool:
     recent = slice(-_BATCHES_COMPARED, None)
     latest = track.counts[recent]
     if len(latest) < 2 or not all(0 < len(counts.hashes) <= _MOST_VALUES for counts in latest[:-1]):
+        return False
+    if not all(map(_rests_on_few, latest)):  # which spares most columns the spelling out of dates
         return False
     starts, ends = timeline.periods or (timeline.times, timeline.times + 1)
     agreeing: set[int] | None = None
@@ -43,7 +46,11 @@ def is_calendar_part(track: Track) -> bool:
     return True
 
 
-@cache
+def _rests_on_few(counts: Counts) -> bool:
+    return sum(sorted(counts.counts.tolist())[-_MOST_IN_A_BATCH:]) >= _AGREEING_SHARE * counts.total
+
+
+@lru_cache(maxsize=4 * _BATCHES_COMPARED)
 def _parts(start: float, end: float, as_labels: bool) -> list[set[int]]:
     """For each way to write a part of a date, its values in a period. Empty if they are many."""
     hours = pd.date_range(pd.Timestamp(start, unit="s"), pd.Timestamp(end - 1, unit="s"), freq="h")
@@ -79,4 +86,4 @@ def _parts(start: float, end: float, as_labels: bool) -> list[set[int]]:
 
 def _few(values: Hashes) -> set[int]:
     """A part that runs through its values in every batch, as the hour does in a day, is watched as usual."""
-    return set(values.tolist()) if len(values) <= 2 else set()
+    return set(values.tolist()) if len(values) <= _MOST_IN_A_BATCH else set()

@@ -11,7 +11,7 @@ from dc_dask.cells.times import DAY
 from dc_dask.measures.channels import Floats, NumberChannel
 from dc_dask.signals.judge import Family
 from dc_dask.signals.metrics import FAULT, MIX, Leeway, Metric, Quantile, Share, Side
-from dc_dask.signals.tracks import Track, before_each, runner_up
+from dc_dask.signals.tracks import COMMON_SHARE, Track, before_each, runner_up
 from dc_dask.summaries.profile import MEDIAN, RANKS, rank_of
 from dc_dask.summaries.summarizing import Cell
 
@@ -22,7 +22,6 @@ _WENT = "went from {before} to {after}"
 _BATCHES_SKIPPED = (3, 10)
 # A value is rare in the past if it had under this part of today's share, and has vanished if the reverse.
 _RARE_PART = 0.1
-_SMALLEST_WATCHED_SHARE = 0.01
 _WATCHED_VALUES = 6
 _FEW_VALUES = 12
 _NEARLY_AS_LARGE = 0.8
@@ -40,6 +39,8 @@ _OTHER_QUANTILES = {
 }
 # A quantile may always move by this part of the stretch that the ranks within `_AROUND` of it cover.
 _LEAST_MOVE, _AROUND = 0.1, 0.2
+# That stretch leaves out this share at each end.
+_OUTLIERS = 0.03
 # It rests on a common value if the ranks within this of it do too.
 _TIED = 0.04
 # So does any quantile of a flag, even one at the edge between its values.
@@ -51,9 +52,9 @@ _GROSS_SPREADS = 3
 _GROSS_FACTOR = 5
 # In parts of the batch's period.
 _LEAST_TIME_MOVE = 0.25
+_LEAST_DURATION_MOVE = 1800.0  # seconds
 # Only a value that is all but gone has a reading, so its band needs no floor to keep small changes out.
 _VANISHED = Leeway(headroom=1.5, floor=0.005, gross=FAULT.gross)
-_LEAST_DURATION_MOVE = 1800.0
 _SPAN = Leeway(headroom=2, floor=0.08, gross=0.5)
 _QUARTERS = ("first", "second", "third", "last")
 
@@ -91,8 +92,7 @@ def new_value(track: Track) -> Metrics:
     """The largest share of one value that was rare in the batches before, as a placeholder is."""
     if not track.has_values:
         return
-    values = track.values
-    shares = values.rows / np.maximum(track.present, 1)[:, None]
+    values, shares = track.values, track.shares
     # A label that was accepted once is known. A number such as -999 must come twice.
     highest = before_each(np.maximum.accumulate(shares)) if track.is_label else runner_up(shares)
     rare = np.where(highest <= _RARE_PART * shares, values.rows, 0)
@@ -223,7 +223,7 @@ def negative_amounts(track: Track) -> Metrics:
 def zeros(track: Track) -> Metrics:
     if track.has_amounts:
         hits = track.cells(Cell.ZERO)
-        are_rare = np.median(hits[:-1] / track.rows[:-1]) < _SMALLEST_WATCHED_SHARE
+        are_rare = np.median(hits[:-1] / track.rows[:-1]) < COMMON_SHARE
         yield Share(
             name="zeros",
             kind="values",
@@ -277,8 +277,7 @@ def vanished_value(track: Track) -> Metrics:
     """The commonest of the usual values that today's batch lacks. It has no reading if there is none."""
     if not (track.has_values and len(usual := _usual_values(track))):
         return
-    shares = track.values.rows[:, usual] / np.maximum(track.present, 1)[:, None]
-    gone = shares[-1] <= _RARE_PART * np.median(shares[:-1], axis=0)
+    gone = track.shares[-1, usual] <= _RARE_PART * track.usual_shares[usual]
     metric = _value_share(track, "vanished", usual[gone.argmax()])
     yield replace(
         metric,
@@ -328,11 +327,12 @@ def _quantile(track: Track, name: str, rank: int) -> Quantile:
     width = max(width, least) or abs(usual[MEDIAN]) or 1.0
 
     def stretch(reach: float) -> float:
-        first, last = np.interp(np.clip([RANKS[rank] - reach, RANKS[rank] + reach], 0.03, 0.97), RANKS, usual)
+        ends = max(RANKS[rank] - reach, _OUTLIERS), min(RANKS[rank] + reach, 1 - _OUTLIERS)
+        first, last = np.interp(ends, RANKS, usual)
         return last - first
 
     # A quantile that rests on a common value stands still for long and then jumps, so its errors say little.
-    is_tied = not stretch(_TIED) or len(np.unique(usual)) <= _FLAG_VALUES
+    is_tied = not stretch(_TIED) or len(set(usual.tolist())) <= _FLAG_VALUES
     move = _JUMP * (high - low) if is_tied else _LEAST_MOVE * stretch(_AROUND)
     floor, gross = (
         math.log1p(max(each, least, _ROUNDING * abs(usual[rank])) / math.hypot(width, usual[rank]))
@@ -353,7 +353,7 @@ def _quantile(track: Track, name: str, rank: int) -> Quantile:
 def _usual_values(track: Track) -> NDArray[np.intp]:
     """The values that most past batches have a fair share of, commonest first."""
     order = np.argsort(-track.usual_shares, kind="stable")
-    return order[track.usual_shares[order] >= _SMALLEST_WATCHED_SHARE]
+    return order[track.usual_shares[order] >= COMMON_SHARE]
 
 
 def _value_share(track: Track, name: str, value: int) -> Share:

@@ -1,10 +1,11 @@
 """What a signal reports when it fires. `report/` puts findings into words and pictures."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from dc_dask.measures.channels import ChannelKey
-from dc_dask.measures.fields import is_within
+from dc_dask.measures.fields import is_within, path_of
 from dc_dask.measures.layout import Layout, Pair
 from dc_dask.summaries.criteria import Suspects
 
@@ -22,6 +23,7 @@ Kind = Literal[
     "stale",
 ]
 Unit = Literal["share", "number", "rows", "duration"]
+Item = TypeVar("Item")
 
 _KINDS_OF_CHANGE: dict[str, Kind] = {"time": "time", "category": "labels", "id": "values", "nested": "schema"}
 
@@ -67,6 +69,26 @@ class Cause(NamedTuple):
         if self.kind in ("relationship", "duplicates"):
             return kind == self.kind and set(self.columns) == set(columns)
         return any(is_within(name, own) for own in self.columns for name in columns)
+
+
+class ByColumn(Generic[Item]):
+    """Holds what is about some columns, so that a wide table need not compare everything with everything."""
+
+    def __init__(self, entries: Iterable[tuple[tuple[str, ...], Item]]) -> None:
+        self._items: dict[str | None, list[Item]] = {}
+        for columns, item in entries:
+            for root in set(map(_root, columns)) or {None}:
+                self._items.setdefault(root, []).append(item)
+
+    def near(self, columns: tuple[str, ...]) -> Iterator[Item]:
+        """All that may bear on these: about the same columns, their other fields, or the whole batch."""
+        if self._items:
+            for root in {None, *map(_root, columns)}:
+                yield from self._items.get(root, ())
+
+
+def _root(name: str) -> str:
+    return path_of(name).replace("[", ".").partition(".")[0]
 
 
 @dataclass(frozen=True)

@@ -148,9 +148,7 @@ class HsicSignal(_OnTable):
     def run(self, terms: Terms) -> Outcome:
         bad, per_row = self.bad_rows(terms.settings), decision.hsic_sharp_margin(self.rows)
         rule = KernelRule(per_row * bad, per_row * self.table_rows, decision.hsic_ceiling(self.rows))
-        found = rule.decide(
-            self.statistic, terms.level, None if terms.settled(self) else self.law, terms.seed
-        )
+        found = rule.decide(self.statistic, terms.level, terms.unless_settled(self, self.law), terms.seed)
         return Outcome(
             self.statistic,
             found.threshold,

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import ClassVar
 
-from dc_dask.measures.fields import path_of
-from dc_dask.signals.findings import Finding
+from dc_dask.signals.findings import ByColumn, Finding
 from dc_dask.signals.settings import Settings
 from dc_dask.stats.decision import SMALLEST_PVALUE
+from dc_dask.stats.kernel_rule import MakeLaw
+from dc_dask.stats.laws import Law
 
 
 class Family(Enum):
@@ -56,9 +57,14 @@ class Terms:
     seed: list[int]
     found: set[frozenset[str]]
 
-    def settled(self, signal: "Signal") -> bool:
-        """Whether some of its columns are named already, so that permutations would add nothing but cost."""
-        return any(columns.issubset(signal.columns) for columns in self.found)
+    def unless_settled(self, signal: "Signal", law: MakeLaw | None) -> MakeLaw:
+        """No law if some of its columns are named already, when permutations would add nothing but cost."""
+
+        def make() -> Law | None:
+            columns = set(signal.columns)
+            return None if law is None or any(each <= columns for each in self.found) else law()
+
+        return make
 
 
 @dataclass(frozen=True)
@@ -86,6 +92,10 @@ class Signal:
     """Whether it explains a column's fault well, however few rows it can prove changed."""
 
     type: ClassVar[str]
+
+    @property
+    def watches_nulls(self) -> bool:
+        return self.name.endswith(": nulls")
 
     def run(self, terms: Terms) -> Outcome:
         raise NotImplementedError
@@ -133,29 +143,12 @@ def findings_of(verdicts: Sequence[Verdict]) -> list[tuple[Finding, Verdict]]:
             finding = verdict.outcome.finding()
             apart = finding.kind if finding.kind in ("nulls", "duplicates") or not finding.columns else None
             by_subject.setdefault((frozenset(finding.columns), apart), []).append((finding, verdict))
-    chosen = []
-    for found in by_subject.values():
-        largest = max(verdict.outcome.changed_share for _, verdict in found)
-        chosen.append(
-            next(
-                each
-                for each in found
-                if each[1].signal.is_telling or each[1].outcome.changed_share >= _TELLING_PART * largest
-            )
-        )
-    # Only findings on the same column, or on none, can explain one another.
-    related: dict[str, list[Finding]] = {}
-    for finding, _ in chosen:
-        for name in finding.columns or ("",):
-            related.setdefault(_head(name), []).append(finding)
+    chosen = [_most_telling(found) for found in by_subject.values()]
+    others = ByColumn((finding.columns, finding) for finding, _ in chosen)
     chosen = [
         (finding, verdict)
         for finding, verdict in chosen
-        if not any(
-            _follows(finding, other)
-            for name in (*finding.columns, "")
-            for other in related.get(_head(name), ())
-        )
+        if not any(_follows(finding, other) for other in others.near(finding.columns))
     ]
     specific = [
         each for each in chosen if each[1].signal.family not in (Family.ROW_KERNEL, Family.ALL_NUMBERS)
@@ -163,8 +156,13 @@ def findings_of(verdicts: Sequence[Verdict]) -> list[tuple[Finding, Verdict]]:
     return sorted(specific or chosen, key=lambda each: (_breadth(each[0]), -each[1].excess))
 
 
-def _head(name: str) -> str:
-    return path_of(name).partition(".")[0]
+def _most_telling(found: list[tuple[Finding, Verdict]]) -> tuple[Finding, Verdict]:
+    enough = _TELLING_PART * max(verdict.outcome.changed_share for _, verdict in found)
+    return next(
+        (finding, verdict)
+        for finding, verdict in found
+        if verdict.signal.is_telling or verdict.outcome.changed_share >= enough
+    )
 
 
 def _follows(finding: Finding, other: Finding) -> bool:

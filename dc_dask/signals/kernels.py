@@ -59,8 +59,7 @@ class MmdSignal(Signal):
         sizes, share, rows = self.sizes, terms.settings.share_for(self.columns), terms.settings.rows
         ceiling = decision.mmd_ceiling(sizes.tested, sizes.batch)
         rule = KernelRule(sizes.margin(share + self.allowance, rows), sizes.margin(1), ceiling)
-        law = None if terms.settled(self) else self.law
-        found = rule.decide(self.statistic, terms.level, law, terms.seed)
+        found = rule.decide(self.statistic, terms.level, terms.unless_settled(self, self.law), terms.seed)
         return Outcome(
             self.statistic,
             found.threshold,

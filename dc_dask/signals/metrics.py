@@ -22,6 +22,10 @@ class Side(Flag):
     FALL = auto()
     BOTH = RISE | FALL
 
+    def outward(self, up: Floats, down: Floats) -> Floats:
+        """Of the distances up and down, the one on this side."""
+        return np.maximum(up, down) if self == Side.BOTH else up if self == Side.RISE else down
+
 
 @dataclass(frozen=True)
 class Leeway:

@@ -6,8 +6,9 @@ from dc_dask.cells.times import DAY
 from dc_dask.measures.channels import ChannelKey
 from dc_dask.measures.times import TIME_OF_DAY
 from dc_dask.signals.reference import Comparison
+from dc_dask.signals.tracks import RANGE_END, RANGE_START
 from dc_dask.summaries import keys
-from dc_dask.summaries.profile import Quantiles, rank_of
+from dc_dask.summaries.profile import Quantiles
 
 # Times come in clusters, and weekdays have habits of their own.
 _ALWAYS = 0.1
@@ -15,7 +16,6 @@ _ALWAYS = 0.1
 _PART_OF_A_DAY = 0.25
 # A batch that spans less than this much of the usual hours can't be held against them.
 _FEWEST_HOURS = 0.75
-_FIRST, _LAST = rank_of(0.02), rank_of(0.98)
 
 
 def natural_variation(comparison: Comparison, key: ChannelKey) -> float:
@@ -39,4 +39,4 @@ def natural_variation(comparison: Comparison, key: ChannelKey) -> float:
 
 
 def _span(quantiles: Quantiles | None, otherwise: float) -> float:
-    return float(quantiles.highs[_LAST] - quantiles.lows[_FIRST]) if quantiles else otherwise
+    return float(quantiles.highs[RANGE_END] - quantiles.lows[RANGE_START]) if quantiles else otherwise

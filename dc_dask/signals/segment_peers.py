@@ -8,7 +8,6 @@ import math
 import numpy as np
 
 from dc_dask.measures.channels import Channel, Floats, NumberChannel
-from dc_dask.signals.bands import largest
 from dc_dask.signals.forecasts import Mask, median
 from dc_dask.signals.metrics import FAULT
 from dc_dask.stats.tallies import FIRST_VALUE, INVALID, NULL
@@ -26,6 +25,8 @@ _GROSS, _NEARLY = math.log(20), 1.25
 # A segment is clumpy if its size varies this many times as much as chance gives. In a few clumps only a gross
 # fault tells, and in a small part of one, none.
 _CLUMPY, _ENOUGH_CLUMPS, _PART_OF_A_CLUMP = 3, 5, 0.3
+# A stray goes on if the step from the batch before is under this part of it.
+_GOING_ON = 1 / 4
 _MEDIAN = len(SEGMENT_RANKS) // 2
 # Fewer changed rows than these can't be told from chance, which moves a share by this over √rows.
 _FEWEST_CHANGED, _BY_CHANCE = 2, 1.0
@@ -56,6 +57,8 @@ def _unusual_shares(counted: Floats, rows: Floats, clumps: Floats) -> Mask:
     risen = _strays(shares, rises_only=True)
     is_far = risen[-1] > FAULT.floor
     is_far &= counted[-1] - np.sin(_usual(shares)) ** 2 * sizes[-1] >= _FEWEST_CHANGED
+    if not is_far.any():
+        return is_far
     beyond_chance = risen - _BY_CHANCE / np.sqrt(sizes)
     # If some label of a column often takes over a segment, any may.
     beyond_chance[..., INVALID:] = np.fmax.reduce(beyond_chance[..., INVALID:], axis=2, keepdims=True)
@@ -63,12 +66,10 @@ def _unusual_shares(counted: Floats, rows: Floats, clumps: Floats) -> Mask:
         (counted[..., NULL] >= _NEARLY_ALL * rows) & (rows > _FEWEST_CHANGED) & (risen[..., NULL] > _HALF)
     )
     is_news = is_total[:-1].any(axis=1).sum() < _OCCASIONS
-    for place, cell in np.argwhere(is_far).tolist():
-        record = _ranked(_records(beyond_chance[..., cell], rows, place), 2)
-        is_gross = cell == NULL and is_news and counted[-1, place, NULL] == rows[-1, place]
-        is_record = risen[-1, place, cell] > _HEADROOM * record and clumps[place] >= _ENOUGH_CLUMPS
-        is_far[place, cell] = is_record or (is_gross and clumps[place] >= _PART_OF_A_CLUMP)
-    return is_far
+    is_gross = np.zeros(is_far.shape, bool)
+    is_gross[:, NULL] = is_news & (counted[-1, :, NULL] == rows[-1]) & (clumps >= _PART_OF_A_CLUMP)
+    is_record = risen[-1] > _HEADROOM * _records(beyond_chance, rows)
+    return is_far & (is_gross | (is_record & (clumps >= _ENOUGH_CLUMPS)[:, None]))
 
 
 def _unusual_quantiles(channel: NumberChannel, bins: Floats, rows: Floats, clumps: Floats) -> Mask:
@@ -79,20 +80,17 @@ def _unusual_quantiles(channel: NumberChannel, bins: Floats, rows: Floats, clump
     has_moved[:, :-1] |= bins[-1, :, :-1] > usual[:, 1:]
     has_moved[:, 1:] |= bins[-1, :, 1:] < usual[:, :-1]
     has_moved &= rows[-1, :, None] > _FEWEST_CHANGED
+    if not has_moved.any():
+        return has_moved
     bounds = bounds_of_bins(channel)
     tops = np.interp(bins - FIRST_VALUE + 1, np.arange(len(bounds)), bounds)
     width = float(np.nan_to_num(median(np.abs(_usual(tops)).reshape(1, -1))[0])) / 2 or 1.0
     strays = _strays(np.arcsinh(tops.clip(-1e100, 1e100) / max(width, 1e-100)), rises_only=False)
-    for place, rank in np.argwhere(has_moved).tolist():
-        record = _ranked(_records(strays[..., rank], rows, place), 2)
-        is_gross = (
-            strays[-1, place, rank] > max(_GROSS, _NEARLY * record) and clumps[place] >= _PART_OF_A_CLUMP
-        )
-        is_record = strays[-1, place, rank] > _HEADROOM * record and clumps[place] >= _ENOUGH_CLUMPS
-        has_moved[place, rank] = is_record or (
-            is_gross and (rank == _MEDIAN or clumps[place] >= _ENOUGH_CLUMPS)
-        )
-    return has_moved
+    records = _records(strays, rows)
+    is_gross = (strays[-1] > np.maximum(_GROSS, _NEARLY * records)) & (clumps >= _PART_OF_A_CLUMP)[:, None]
+    is_news = (is_gross | (strays[-1] > _HEADROOM * records)) & (clumps >= _ENOUGH_CLUMPS)[:, None]
+    is_news[:, _MEDIAN] |= is_gross[:, _MEDIAN]
+    return has_moved & is_news
 
 
 def _usual(readings: Floats) -> Floats:
@@ -103,16 +101,18 @@ def _strays(readings: Floats, *, rises_only: bool) -> Floats:
     """From each segment's usual reading. A past stray that goes on from the batch before is no new one."""
     strays = readings - _usual(readings)
     strays = strays if rises_only else np.abs(strays)
-    goes_on = np.abs(readings[1:-1] - readings[:-2]) < strays[1:-1] / 4
+    goes_on = np.abs(readings[1:-1] - readings[:-2]) < _GOING_ON * strays[1:-1]
     strays[1:-1][goes_on] = 0
     return strays
 
 
-def _records(strays: Floats, rows: Floats, place: int) -> Floats:
-    """The farthest stray of a segment's peers in each past batch."""
-    is_peer = rows[:-1] >= _SMALLEST_PEER * rows[-1, place]
-    return np.fmax.reduce(np.where(is_peer, strays[:-1], 0), axis=1)
-
-
-def _ranked(records: Floats, rank: int) -> float:
-    return float(largest(records[None], rank)[0])
+def _records(strays: Floats, rows: Floats) -> Floats:
+    """Segment × cell: how far some peer strayed in the second worst of the past batches."""
+    worst, second = np.zeros((2, *strays.shape[1:]))
+    none = np.zeros((1, strays.shape[2]))
+    for own, sizes in zip(strays[:-1], rows[:-1], strict=True):
+        largest_first = np.argsort(-sizes)
+        peers = np.searchsorted(-sizes[largest_first], -_SMALLEST_PEER * rows[-1], "right")
+        farthest = np.fmax.accumulate(np.vstack([none, own[largest_first]]))[peers]
+        worst, second = np.maximum(worst, farthest), np.maximum(second, np.minimum(worst, farthest))
+    return second

@@ -15,9 +15,10 @@ from dc_dask.summaries.states import Counts, Hashes
 from dc_dask.summaries.summarizing import Cell
 
 # A value that never has this share of a batch could not be seen to come or go.
-_COMMON_SHARE = 0.01
+COMMON_SHARE = 0.01
 _RECENT = 9
-_USUAL_RANGE = (rank_of(0.02), rank_of(0.98))
+# A column's usual range lies between the quantiles at these ranks.
+RANGE_START, RANGE_END = rank_of(0.02), rank_of(0.98)
 _NO_COUNTS = Counts(np.zeros(0, np.uint64), np.zeros(0, np.int64), 0, {})
 _NO_QUANTILES = np.full(len(RANKS), np.nan)
 _RANKS_FROM_0 = np.r_[0, RANKS]
@@ -111,14 +112,19 @@ class Track:
         return np.sort(past, axis=0)[(len(past) - 1) // 2] if len(past) else _NO_QUANTILES
 
     @cached_property
+    def shares(self) -> Floats:
+        """Batch × value, of the rows that are present."""
+        return self.values.rows / np.maximum(self.present, 1)[:, None]
+
+    @cached_property
     def usual_shares(self) -> Floats:
         """Of each of the `values`, in the middle past batch."""
-        return np.median(self.values.rows[:-1] / np.maximum(self.present[:-1, None], 1), axis=0)
+        return np.median(self.shares[:-1], axis=0)
 
     @cached_property
     def usual_range(self) -> tuple[Floats, Floats]:
         """For each batch, what those before it spanned, apart from their tails."""
-        return -runner_up(-self.lows[:, _USUAL_RANGE[0]]), runner_up(self.highs[:, _USUAL_RANGE[1]])
+        return -runner_up(-self.lows[:, RANGE_START]), runner_up(self.highs[:, RANGE_END])
 
     def above(self, bounds: Any) -> Floats:
         """The rows that surely lie above a number, or above one for each batch."""
@@ -135,7 +141,7 @@ class Track:
         hashes = np.concatenate([each.hashes for each in self.counts])
         distinct, firsts, value = np.unique(hashes, return_index=True, return_inverse=True)
         is_common = np.zeros(len(distinct), bool)
-        is_common[value[(counts >= _COMMON_SHARE * self.present[batch]) & (counts > 1)]] = True
+        is_common[value[(counts >= COMMON_SHARE * self.present[batch]) & (counts > 1)]] = True
         rows, listed = np.zeros((len(sizes), is_common.sum())), is_common[value]
         rows[batch[listed], is_common.cumsum()[value[listed]] - 1] = counts[listed]
         rarest = np.full(len(sizes), np.inf)
@@ -154,19 +160,16 @@ class Track:
 
     @cached_property
     def _cells(self) -> Floats:
-        return np.array([each.values for each in self._states(keys.cells(self.channel.key))], np.float64)
+        return self.timeline.sums(keys.cells(self.channel.key), self.places)
 
     @cached_property
     def _quantiles(self) -> list[Any]:
-        return self._states(keys.quantiles(self.channel.key))
+        return self.timeline.states(keys.quantiles(self.channel.key), self.places)
 
     @cached_property
     def counts(self) -> list[Counts]:
-        return [each or _NO_COUNTS for each in self._states(keys.counts(self.channel.key))]
-
-    def _states(self, key: str) -> list[Any]:
-        batches = self.timeline.batches
-        return [batches[place].profile.states.get(key) for place in self.places.tolist()]
+        states = self.timeline.states(keys.counts(self.channel.key), self.places)
+        return [each or _NO_COUNTS for each in states]
 
     def _from_origins(self, lines: list[Floats]) -> Floats:
         stacked = np.array(lines)

@@ -1,7 +1,9 @@
 """The window: past batches that today's is held against, and what each of them may teach."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,17 +14,21 @@ from dc_dask.cells.times import DAY
 from dc_dask.measures.channels import Floats
 from dc_dask.measures.layout import Layout
 from dc_dask.scanning.periods import SECONDS, WORDS, bounds_of
-from dc_dask.signals.findings import Cause
+from dc_dask.signals.findings import ByColumn, Cause
 from dc_dask.summaries import keys
 from dc_dask.summaries.profile import MEDIAN, Profile, Quantiles
 
 Places = NDArray[np.intp]
+Marks = ByColumn[tuple[int, Cause]]
+"""Causes, each with the place of its batch."""
 
 # Nine of each weekday; or, of hours, two weekends and a day.
 WINDOW_BATCHES = 63
 HOURLY_WINDOW_BATCHES = 360
 # With fewer past batches than two of each weekday, bands are wide enough to pass all but gross faults.
 LEARNING_BATCHES = 14
+# In seconds from 1970: some three thousand years.
+_FARTHEST_TIME = 1e11
 
 
 class PastBatch(Struct, frozen=True):
@@ -67,7 +73,7 @@ def middle_time(profile: Profile, layout: Layout, column: str | None) -> float |
     found = profile.states.get(keys.quantiles(measure.channels[0].key)) if measure else None
     if not (measure and measure.kind == "time" and isinstance(found, Quantiles)):
         return None
-    return float(found.highs[MEDIAN]) if abs(found.highs[MEDIAN]) < 1e11 else None
+    return float(found.highs[MEDIAN]) if abs(found.highs[MEDIAN]) < _FARTHEST_TIME else None
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,10 @@ class Timeline:
     @cached_property
     def rows(self) -> Floats:
         return np.array([batch.profile.rows for batch in self.batches], np.float64)
+
+    @cached_property
+    def editions(self) -> NDArray[np.int64]:
+        return np.array([batch.profile.edition for batch in self.batches], np.int64)
 
     @cached_property
     def positions(self) -> Floats:
@@ -147,33 +157,50 @@ class Timeline:
     def spells(self, kind: str, columns: tuple[str, ...], key: str | None = None) -> list[Places]:
         """The batches that teach a signal and have its state, and today's: before a renewal, and since."""
         usable = np.array([key is None or key in batch.profile.states for batch in self.batches])
-        if (edition := max((self.layout.by_name[name].edition for name in columns), default=1)) > 1 and key:
-            usable &= [batch.profile.edition >= edition for batch in self.batches]
-        renewals = [0]
-        for place in self._marked:
-            batch = self.batches[place]
-            usable[place] &= not any(fault.covers(kind, columns) for fault in batch.faults)
-            if any(fault.covers(kind, columns) for fault in batch.renews):
-                renewals.append(place)
+        if key:
+            usable &= self.editions >= max((self.layout.by_name[name].edition for name in columns), default=0)
+        usable[_covered(self._faults, kind, columns)] = False
         if not usable[-1]:
             return []
         places, most = np.flatnonzero(usable), window_size(self.window.period) + 1
         if self.window.rolls:
             places = places[-most:]
+        renewals = [0, *_covered(self._renewals, kind, columns)]
         since = places[places >= renewals[-1]]
         before = places[(places >= max(renewals[:-1], default=0)) & (places < renewals[-1])]
         return [before, since] if len(before) else [since]
+
+    def states(self, key: str, places: Places) -> list[Any]:
+        """None for a batch that lacks it."""
+        batches = self.batches
+        return [batches[place].profile.states.get(key) for place in places.tolist()]
+
+    def sums(self, key: str, places: Places) -> Floats:
+        """A line for each of these batches, which all have the state."""
+        return np.array([state.values for state in self.states(key, places)], np.float64)
 
     def is_learning(self, places: Places) -> bool:
         return self.window.rolls and len(places) <= LEARNING_BATCHES
 
     def were_odd(self, kind: str, columns: tuple[str, ...]) -> list[int]:
-        return [
-            at for at in self._marked if any(fault.covers(kind, columns) for fault in self.batches[at].odd)
-        ]
+        return _covered(self._oddities, kind, columns)
 
     @cached_property
-    def _marked(self) -> list[int]:
-        return [
-            place for place, batch in enumerate(self.batches) if batch.faults or batch.odd or batch.renews
-        ]
+    def _faults(self) -> Marks:
+        return _marks(batch.faults for batch in self.batches)
+
+    @cached_property
+    def _oddities(self) -> Marks:
+        return _marks(batch.odd for batch in self.batches)
+
+    @cached_property
+    def _renewals(self) -> Marks:
+        return _marks(batch.renews for batch in self.batches)
+
+
+def _marks(causes: Iterable[list[Cause]]) -> Marks:
+    return ByColumn((cause.columns, (place, cause)) for place, own in enumerate(causes) for cause in own)
+
+
+def _covered(marks: Marks, kind: str, columns: tuple[str, ...]) -> list[int]:
+    return sorted({place for place, cause in marks.near(columns) if cause.covers(kind, columns)})

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -85,14 +84,13 @@ def _states(timeline: Timeline, members: list[ChannelKey] | Pair, key: str) -> t
     spells = timeline.spells(kind, columns, key)
     if not spells:
         return None
-    places, batches = spells[-1], timeline.batches
+    places = spells[-1]
     if key == keys.MOMENTS:  # its findings name no column
         places = np.intersect1d(places, timeline.spells(kind, (), key)[-1])
-    places = places[[batches[place].profile.edition == timeline.layout.edition for place in places]]
+    places = places[timeline.editions[places] == timeline.layout.edition]
     if len(places) <= (LEARNING_BATCHES if timeline.window.rolls else 1):
         return None
-    states: list[Any] = [batches[place].profile.states[key] for place in places.tolist()]
-    return places, np.array([state.values for state in states], np.float64).reshape(len(places), -1)
+    return places, timeline.sums(key, places).reshape(len(places), -1)
 
 
 def _has_outgrown(channel: Channel, levels: Floats) -> bool:
