@@ -19,9 +19,10 @@ from dc_dask.sources.names import match_columns
 from dc_dask.sources.opening import open_source
 from dc_dask.sources.source import BAD_LINE, IN_FILE, Source
 from dc_dask.summaries.criteria import Rows, Suspects
+from dc_dask.summaries.states import Hashes
 
 REASON = "dc_reason"
-_IDENTITY = "\0identity"
+_NO_IDENTITY = np.uint64(0)
 
 
 class NoParticularRowsWarning(UserWarning):
@@ -42,11 +43,15 @@ def suspect_rows(batch: Any, result: DriftResult, *, encoding: str | None = None
     if note := rowless_note(result):
         warnings.warn(note, NoParticularRowsWarning, stacklevel=2)
     if isinstance(batch, pd.DataFrame):
-        return marker.kept(marker.marked(batch))
+        return marker.kept(batch)
     marked = _marked_frame(batch, marker) if is_dask_frame(batch) else _marked_source(source, marker)
-    if marker.repeats:  # copies of a row must meet in one partition
-        marked = marked.shuffle(_IDENTITY) if marked.npartitions > 1 else marked
-    return marked.map_partitions(marker.kept, meta=marker.kept(marked._meta))
+    for place in range(len(marker.repeats)):
+        if marked.npartitions > 1:  # copies of a row must meet in one partition
+            marked = marked.shuffle(_identity(place))
+        marked = marked.map_partitions(
+            marker.with_repeats, place, meta=marker.with_repeats(marked._meta, place)
+        )
+    return marked.map_partitions(_with_reasons, meta=marked._meta)
 
 
 def rowless_note(result: DriftResult) -> str | None:
@@ -66,10 +71,10 @@ def suspects_scan(
     result: DriftResult, columns: Sequence[Hashable], most: int | None = None
 ) -> Scan[SuspectRows]:
     """`suspect_rows` as a scan of a table with these columns. It judges each row alone, so misses repeats."""
-    marker = replace(_Marker.of(result, columns), repeats=None)
+    marker = replace(_Marker.of(result, columns), repeats=[])
 
     def summarize(block: pd.DataFrame) -> SuspectRows:
-        rows = marker.kept(marker.marked(block))
+        rows = marker.kept(block)
         return SuspectRows(len(rows), rows.iloc[:most])
 
     def merge(earlier: SuspectRows, later: SuspectRows) -> SuspectRows:
@@ -84,19 +89,19 @@ class _Marker:
     layout: Layout
     names: dict[str, Hashable]
     suspects: list[Suspects]
-    repeats: Suspects | None
+    repeats: list[Suspects]
 
     @classmethod
     def of(cls, result: DriftResult, columns: Sequence[Hashable]) -> Self:
         layout = _layout_of(result)
         suspects = [each for finding in result.findings for each in finding.suspects]
-        repeats = next((each for each in suspects if each.repeating), None)
+        repeats = [each for each in suspects if each.repeating]
         suspects = [each for each in suspects if not each.repeating]
         keys = [key for each in suspects for key in each.channels]
         if changed := [key.column for key in keys if key not in layout.channels]:
             raise ValueError(f"The monitor no longer reads {changed[0]!r} as it did. Check the batch again.")
         names = match_columns(layout.columns, columns)
-        needed = [*(key.column for key in keys), *(repeats.repeating or [] if repeats else [])]
+        needed = [*(key.column for key in keys), *(name for each in repeats for name in each.repeating or [])]
         if lacking := [name for name in needed if layout.column_of(name) not in names]:
             raise ValueError(
                 f"The batch has no column {lacking[0]!r}, so it is not the one that was checked."
@@ -110,22 +115,43 @@ class _Marker:
         for suspects in self.suspects if len(block) else ():
             _add_reason(reasons, suspects.holds(rows), suspects.reason)
         marks = {REASON: pd.array(reasons, "string")}
-        if self.repeats and self.repeats.repeating:
-            marks[_IDENTITY] = rows.hashes(self.repeats.repeating) if len(block) else np.zeros(0, np.uint64)
-            if len(self.repeats.repeating) == 1 and len(block):  # rows without an identifier repeat none
-                is_null = rows.nulls(self.layout.by_name[self.repeats.repeating[0]].channels[0].key)
-                marks[_IDENTITY] = np.where(is_null, np.uint64(0), marks[_IDENTITY])
+        for place, repeats in enumerate(self.repeats):
+            marks[_identity(place)] = _identities(rows, repeats.repeating or [])
         return block.drop(columns=[BAD_LINE, IN_FILE], errors="ignore").assign(**marks)
 
-    def kept(self, marked: pd.DataFrame) -> pd.DataFrame:
-        reasons = marked[REASON].to_numpy(object, copy=True)
-        if self.repeats:
-            is_repeat = marked[_IDENTITY].duplicated() & (marked[_IDENTITY] != 0)
-            _add_reason(reasons, is_repeat.to_numpy(), self.repeats.reason)
-        marked = marked.drop(columns=_IDENTITY, errors="ignore").assign(
-            **{REASON: pd.array(reasons, "string")}
-        )
-        return marked[reasons != ""]
+    def with_repeats(self, marked: pd.DataFrame, place: int) -> pd.DataFrame:
+        """With the reason of one of the `repeats`. Later ones skip its rows, so that one copy is left."""
+        reasons, identities = marked[REASON].to_numpy(object, copy=True), marked[_identity(place)]
+        is_repeat = (identities.duplicated() & (identities != _NO_IDENTITY)).to_numpy()
+        _add_reason(reasons, is_repeat, self.repeats[place].reason)
+        marks = {REASON: pd.array(reasons, "string")}
+        for later in map(_identity, range(place + 1, len(self.repeats))):
+            marks[later] = np.where(is_repeat, _NO_IDENTITY, marked[later].to_numpy())
+        return marked.drop(columns=_identity(place)).assign(**marks)
+
+    def kept(self, table: pd.DataFrame) -> pd.DataFrame:
+        marked = self.marked(table)
+        for place in range(len(self.repeats)):
+            marked = self.with_repeats(marked, place)
+        return _with_reasons(marked)
+
+
+def _identity(place: int) -> str:
+    return f"\0identity {place}"
+
+
+def _identities(rows: Rows, names: list[str]) -> Hashes:
+    if not len(rows):
+        return np.zeros(0, np.uint64)
+    if len(names) > 1:
+        return rows.hashes(names)
+    # Rows without an identifier repeat none.
+    is_null = rows.nulls(rows.layout.by_name[names[0]].channels[0].key)
+    return np.where(is_null, _NO_IDENTITY, rows.hashes(names))
+
+
+def _with_reasons(marked: pd.DataFrame) -> pd.DataFrame:
+    return marked[marked[REASON].to_numpy(object) != ""]
 
 
 def _add_reason(reasons: Any, rows: Any, reason: str) -> None:
@@ -172,6 +198,6 @@ def _read_marked(
     found, start = [], 0
     for block in read():
         marked = marker.marked(block.set_axis(pd.RangeIndex(start, start + len(block))))
-        found.append(marked if marker.repeats else marked[marked[REASON] != ""])
+        found.append(marked if marker.repeats else _with_reasons(marked))
         start += len(block)
     return pd.concat([each for each in found if len(each)] or [meta])
