@@ -10,7 +10,7 @@ import pandas as pd
 
 from dc_dask.baseline import format_1, storage
 from dc_dask.baseline.contents import Contents, Past
-from dc_dask.baseline.fitting import drift_steps, require_readable, require_rows
+from dc_dask.baseline.fitting import drift_steps, require_readable, too_few_rows
 from dc_dask.baseline.learning import fit_window
 from dc_dask.measures.choices import Choices, Watched
 from dc_dask.report.sentences import joined, watched_note
@@ -186,8 +186,7 @@ def _fit_reference(
 ) -> Contents:
     fitted = run_job(source, lambda _: drift_steps(watched, groups, seed), progress=progress)
     if fitted is None:
-        require_rows(0)
-    assert fitted is not None
+        raise too_few_rows(0)
     layout, reference, whole = fitted
     require_readable(whole.bad_lines, whole.rows)
     # Repeats can't be counted row by row, so the whole reference is their one past batch.

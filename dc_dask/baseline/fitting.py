@@ -45,11 +45,8 @@ def fitting_scan(columns: Sequence[Hashable], seed: int) -> Scan[Sample]:
     return sample_scan(columns, int(np.clip(_SAMPLE_CELLS // len(columns), *_SAMPLE_ROWS)), seed)
 
 
-def require_rows(rows: int, unit: str = "rows") -> None:
-    if rows < FEWEST_ROWS:
-        raise InsufficientDataError(
-            f"The table has {rows or 'no'} {unit}; at least {FEWEST_ROWS} are needed."
-        )
+def too_few_rows(rows: int, unit: str = "rows") -> InsufficientDataError:
+    return InsufficientDataError(f"The table has {rows or 'no'} {unit}; at least {FEWEST_ROWS} are needed.")
 
 
 def require_readable(bad: BadLines, rows: int) -> None:
@@ -76,7 +73,8 @@ def _row_steps(watched: Watched, seed: int, lay_out: LayOut, unit: str) -> Steps
     sample = yield fitting_scan(list(watched.names.values()), seed)
     if not sample.table_rows:
         return None
-    require_rows(sample.table_rows, unit)
+    if sample.table_rows < FEWEST_ROWS:
+        raise too_few_rows(sample.table_rows, unit)
     rows = sample.shuffled()
     columns = {name: rows[own] for name, own in watched.names.items()}
     drawn = Drawn(columns, min(rows_aside(sample.table_rows), len(rows)), sample.table_rows)

@@ -8,7 +8,14 @@ import msgspec
 import numpy as np
 
 from dc_dask.baseline.contents import Contents, Past, Unusual
-from dc_dask.baseline.fitting import MOST_ASIDE, fitting_scan, require_rows, window_layout, with_segments
+from dc_dask.baseline.fitting import (
+    FEWEST_ROWS,
+    MOST_ASIDE,
+    fitting_scan,
+    too_few_rows,
+    window_layout,
+    with_segments,
+)
 from dc_dask.measures.choices import Watched
 from dc_dask.measures.fitting import Drawn
 from dc_dask.measures.layout import Layout
@@ -77,7 +84,8 @@ def held_batches(layout: Layout) -> int:
 
 def fit_window(source: Source, watched: Watched, batching: Batching, seed: int, progress: bool) -> Contents:
     survey = Survey.of(source, watched.names, batching, seed, progress)
-    require_rows(survey.drawn.table_rows)
+    if survey.drawn.table_rows < FEWEST_ROWS:
+        raise too_few_rows(survey.drawn.table_rows)
     layout = window_layout(survey.drawn, watched, seed)
     layout = with_segments(layout, Segmenting.empty(watched.segment_by), survey.drawn)
     kept = kept_batches(layout)

@@ -28,11 +28,14 @@ _MOSTLY = 0.5
 
 
 def with_swaps(clues: list[Clue], past: Past) -> list[Clue]:
-    single = [clue for clue in clues if clue.lead and clue.lead.sort != "nulls"][:_MOST_COMPARED]
-    for pair in itertools.combinations(single, 2):
-        first, second = (_own_contrast(clue, past) for clue in pair)
-        is_open = all(any(clue is each for each in clues) for clue in pair)
-        if is_open and first and second and _are_swapped(first, second):
+    compared = [clue for clue in clues if clue.is_about_values][:_MOST_COMPARED]
+    contrasts = {clue: found for clue in compared if (found := _own_contrast(clue, past))}
+    strayed = {clue: _distance(contrast, contrast) for clue, contrast in contrasts.items()}
+    for pair in itertools.combinations([clue for clue in strayed if strayed[clue] >= _FAR_FROM_OWN], 2):
+        first, second = (contrasts[clue] for clue in pair)
+        near = min(strayed[clue] for clue in pair) / _NEARER
+        are_swapped = _distance(first, second) <= near and _distance(second, first) <= near
+        if are_swapped and all(clue in clues for clue in pair):
             names = (first.key.column, second.key.column)
             sentence = f"{joined(names)} are swapped: each has the other's usual values"
             suspects = (Suspects(f"{joined(names)} are swapped", [IsPresent(first.key)]),)
@@ -45,13 +48,13 @@ def with_swaps(clues: list[Clue], past: Past) -> list[Clue]:
 def with_shifts(clues: list[Clue], past: Past) -> list[Clue]:
     alike: dict[Shift, list[Clue]] = {}
     for clue in clues:
-        contrast = _own_contrast(clue, past) if clue.lead and clue.lead.sort != "nulls" else None
+        contrast = _own_contrast(clue, past)
         if contrast is None or contrast.usual is None or (today := contrast.today) is None:
             continue
         if _is_placeholder(clue, contrast):  # the bulk may have strayed by nature besides
             continue
-        is_private = past.layout.by_name[contrast.key.column].private
-        if (shift := shift_of(contrast.usual, today, contrast.holds)) and not (is_private and shift.offset):
+        private = past.layout.by_name[contrast.key.column].private
+        if shift := shift_of(contrast.usual, today, contrast.holds, private=private):
             shifted = _shifted(clue, contrast, shift, past)
             clues = replacing(clues, [clue], shifted)
             alike.setdefault(shift, []).append(shifted)
@@ -87,12 +90,9 @@ def _is_placeholder(clue: Clue, contrast: Contrast) -> bool:
 
 
 def _own_contrast(clue: Clue, past: Past) -> Contrast | None:
+    if not clue.is_about_values:
+        return None
     return past.contrast(past.layout.by_name[clue.finding.columns[0]].channels[0].key)
-
-
-def _are_swapped(first: Contrast, second: Contrast) -> bool:
-    own = min(_distance(first, first), _distance(second, second))
-    return own >= _FAR_FROM_OWN and _NEARER * max(_distance(first, second), _distance(second, first)) <= own
 
 
 def _distance(now: Contrast, past: Contrast) -> float:
@@ -114,11 +114,8 @@ def _distance(now: Contrast, past: Contrast) -> float:
 def _shifted(clue: Clue, contrast: Contrast, shift: Shift, past: Past) -> Clue:
     assert clue.lead
     finding, words, today = clue.finding, shift.words(contrast.holds), contrast.today
-    if (
-        contrast.holds == "amounts"
-        and not finding.signal.endswith(": median")
-        and "median" not in finding.sentence
-    ):
+    assert finding.change
+    if contrast.holds == "amounts" and not finding.change.says.startswith("median"):
         assert contrast.usual is not None
         assert today is not None
         change = Change("median {before} → {after}", contrast.usual[MEDIAN], today[MEDIAN], "number")
@@ -129,7 +126,7 @@ def _shifted(clue: Clue, contrast: Contrast, shift: Shift, past: Past) -> Clue:
 
 
 def _renamed(clue: Clue, past: Past) -> Clue | None:
-    contrast = _own_contrast(clue, past) if clue.lead and clue.lead.sort != "nulls" else None
+    contrast = _own_contrast(clue, past)
     if contrast is None or past.layout.by_name[contrast.key.column].kind != "category":
         return None
     assert clue.lead

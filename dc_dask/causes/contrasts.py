@@ -1,8 +1,9 @@
 """A channel as it usually is and as it is today, in the same terms for a reference and for a window."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from functools import cache
-from typing import NamedTuple, Protocol
+from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,18 +19,16 @@ from dc_dask.measures.channels import (
 from dc_dask.measures.layout import Layout, Pair
 from dc_dask.signals.forecasts import RECENT
 from dc_dask.signals.reference import Comparison, Side
-from dc_dask.signals.tracks import Track
+from dc_dask.signals.tracks import COMMON_SHARE, RANGE_END, RANGE_START, Track
 from dc_dask.signals.window import Timeline
 from dc_dask.stats.tallies import FIRST_VALUE
 from dc_dask.summaries import keys
 from dc_dask.summaries.criteria import AnyCriterion, HasLevelFrom, IsNoneOf
-from dc_dask.summaries.profile import RANKS, Quantiles, rank_of
+from dc_dask.summaries.profile import RANKS, Quantiles
 from dc_dask.summaries.states import Counts, Histogram
 from dc_dask.summaries.summarizing import Cell, number_ids
 from dc_dask.summaries.summary import Summary
 
-_SPAN = [rank_of(0.02), rank_of(0.98)]
-_COMMON_SHARE = 0.01
 # A value is steady if this part of the past batches had it.
 _STEADY = 0.8
 # Beyond so many known labels, the criterion that lists them would bloat a history.
@@ -82,7 +81,7 @@ class Contrast:
         """Today's share of rows that hold a sound value."""
         return 1 - self.nulls.after - self.invalid.after
 
-    @property
+    @cached_property
     def today(self) -> Floats | None:
         if self.histogram is None or not len(self.histogram.counts):
             return None
@@ -90,27 +89,30 @@ class Contrast:
         return self.histogram.lows[bins] / 2 + self.histogram.highs[bins] / 2
 
 
-class Past(Protocol):
-    layout: Layout
-    batch: Summary
-
-    def contrast(self, key: ChannelKey) -> Contrast | None: ...
+class Past(ABC):
+    def __init__(self, layout: Layout, batch: Summary) -> None:
+        self.layout, self.batch = layout, batch
+        self.contrast = cache(self._contrast)
+        self._measured = set(map(frozenset, layout.pairs))
 
     def table(self, pair: Pair) -> Floats | None:
         """The usual rows by the groups of two channels, if the layout has that pair."""
+        return self._table(pair) if frozenset(pair) in self._measured else None
+
+    @abstractmethod
+    def _table(self, pair: Pair) -> Floats | None: ...
+
+    @abstractmethod
+    def _contrast(self, key: ChannelKey) -> Contrast | None: ...
 
 
-def _has_pair(layout: Layout, pair: Pair) -> bool:
-    return pair in layout.pairs or Pair(pair.second, pair.first) in layout.pairs
-
-
-class PastReference:
+class PastReference(Past):
     def __init__(self, comparison: Comparison) -> None:
-        self.layout, self.batch, self._comparison = comparison.layout, comparison.batch, comparison
-        self.contrast = cache(self._contrast)
+        super().__init__(comparison.layout, comparison.batch)
+        self._comparison = comparison
 
-    def table(self, pair: Pair) -> Floats | None:
-        return self._comparison.table(pair) if _has_pair(self.layout, pair) else None
+    def _table(self, pair: Pair) -> Floats:
+        return self._comparison.table(pair)
 
     def _contrast(self, key: ChannelKey) -> Contrast | None:
         channel, (before, after) = self.layout.channels[key], self._comparison.sides(key)
@@ -139,7 +141,7 @@ class PastReference:
             invalid=invalid,
             values=_number_moves(usual, histogram) if usual is not None and histogram else {},
             usual=usual,
-            span=(usual[_SPAN[0]], usual[_SPAN[1]]) if usual is not None else (0.0, 0.0),
+            span=(usual[RANGE_START], usual[RANGE_END]) if usual is not None else (0.0, 0.0),
             histogram=histogram,
         )
 
@@ -154,7 +156,7 @@ def _label_moves(before: Counts | None, after: Counts | None) -> dict[int, Move]
     common = {
         value
         for side in (before, after)
-        for value in side.hashes[side.counts >= _COMMON_SHARE * side.total].tolist()
+        for value in side.hashes[side.counts >= COMMON_SHARE * side.total].tolist()
     }
     return {
         value: Move(*(side.of_value(value) / max(1, side.total) for side in (before, after)))
@@ -176,7 +178,7 @@ def _usual_quantiles(channel: NumberChannel, side: Side) -> Floats | None:
 def _number_moves(usual: Floats, histogram: Histogram) -> dict[int, Move]:
     """A reference keeps no counts of numbers, but a common one takes up several of its quantiles."""
     shares = histogram.counts / max(1, histogram.counts.sum())
-    common = np.flatnonzero((histogram.lows == histogram.highs) & (shares >= _COMMON_SHARE))
+    common = np.flatnonzero((histogram.lows == histogram.highs) & (shares >= COMMON_SHARE))
     values, weights = histogram.lows[common], np.gradient(RANKS)
     before = np.isclose(usual, values[:, None], rtol=1e-3, atol=0) @ weights
     return {
@@ -187,12 +189,12 @@ def _number_moves(usual: Floats, histogram: Histogram) -> dict[int, Move]:
     }
 
 
-class PastWindow:
+class PastWindow(Past):
     def __init__(self, timeline: Timeline, batch: Summary) -> None:
-        self.layout, self.batch, self._timeline = timeline.layout, batch, timeline
-        self.contrast = cache(self._contrast)
+        super().__init__(timeline.layout, batch)
+        self._timeline = timeline
 
-    def table(self, pair: Pair) -> Floats | None:
+    def _table(self, pair: Pair) -> Floats | None:
         timeline = self._timeline
         spells = timeline.spells("relationship", pair.columns, keys.CONTENTS)
         profiles = [timeline.batches[place].profile for place in spells[-1][:-1]] if spells else []
@@ -234,7 +236,7 @@ class PastWindow:
         return Move(float(np.median(self._recent(shares[:-1]))), float(shares[-1]))
 
     def _moves(self, track: Track) -> dict[int, Move]:
-        shares = track.values.rows / np.maximum(track.present, 1)[:, None]
+        shares = track.shares
         before = self._recent(shares[:-1]).mean(axis=0)
         return dict(
             zip(track.values.hashes.tolist(), map(Move, before.tolist(), shares[-1].tolist()), strict=True)

@@ -11,13 +11,17 @@ from dc_dask.signals.findings import Finding
 from dc_dask.summaries.criteria import AnyCriterion, Suspects
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Clue:
     """A finding keeps its `lead` for as long as its rows may still tell more. `share` of the rows changed."""
 
     finding: Finding
     share: float
     lead: Lead | None = None
+
+    @property
+    def is_about_values(self) -> bool:
+        return self.lead is not None and self.lead.sort != "nulls"
 
     def settled(self, **changes: Any) -> "Clue":
         return Clue(replace(self.finding, **changes), self.share)
@@ -42,10 +46,12 @@ def absorbing(first: Finding, others: Sequence[Finding], how: str) -> Finding:
 
 def replacing(clues: list[Clue], gone: Sequence[Clue], one: Clue) -> list[Clue]:
     """`one` takes the place of the first of those that are `gone`."""
-    places = [place for place, clue in enumerate(clues) if any(clue is each for each in gone)]
-    return [
-        one if place == places[0] else clue for place, clue in enumerate(clues) if place not in places[1:]
-    ]
+    left = list(clues)
+    first, *rest = sorted({clues.index(clue) for clue in gone})
+    left[first] = one
+    for place in reversed(rest):
+        del left[place]
+    return left
 
 
 def _columns(findings: Iterable[Finding]) -> list[str]:

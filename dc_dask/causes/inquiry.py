@@ -122,9 +122,9 @@ class Inquiry:
             return None
         assert self.search
         usual = _reweighted(lead, self.search.usual_groups(segment, contrast.key, rows))
-        shift = shift_of(usual, np.asarray(np.quantile(numbers, RANKS)), contrast.holds)
-        is_hidden = shift and shift.offset and self.layout.by_name[contrast.key.column].private
-        return shift.words(contrast.holds) if shift and not is_hidden else None
+        private = self.layout.by_name[contrast.key.column].private
+        shift = shift_of(usual, np.asarray(np.quantile(numbers, RANKS)), contrast.holds, private=private)
+        return shift.words(contrast.holds) if shift else None
 
 
 def second_read(inquiries: Sequence[Inquiry], columns: Sequence[Hashable]) -> Scan[Sample]:
@@ -159,15 +159,10 @@ def _search(leads: Sequence[Lead], past: Past) -> Search:
     candidates = candidates_of(past)
     contrasts = {each.key: past.contrast(each.key) for each in candidates}
     pairs = [Pair(each.key, lead.contrast.key) for each in candidates for lead in leads]
-    measured = {frozenset(pair) for pair in past.layout.pairs}
     return Search(
         candidates,
         {key: set(contrast.texts) if contrast else set() for key, contrast in contrasts.items()},
-        {
-            pair: table
-            for pair in pairs
-            if frozenset(pair) in measured and (table := past.table(pair)) is not None
-        },
+        {pair: table for pair in pairs if (table := past.table(pair)) is not None},
         past.batch.rows,
     )
 
@@ -187,12 +182,8 @@ def _with_placeholder(clue: Clue, rows: Rows) -> Clue:
     lead = clue.lead
     assert lead
     key = lead.contrast.key
-    if (
-        lead.sort not in ("value", "tail")
-        or not lead.is_sharp
-        or lead.contrast.holds == "labels"
-        or key.aspect
-    ):
+    has_own_numbers = lead.contrast.holds != "labels" and not key.aspect
+    if not (lead.sort in ("value", "tail") and lead.is_sharp and has_own_numbers):
         return clue.settled()
     hits = lead.criterion.holds(rows)
     values, firsts, counts = np.unique(rows.numbers(key)[hits], return_index=True, return_counts=True)

@@ -20,6 +20,8 @@ _GONE_PART, _FEWEST_EXPECTED = 0.05, 4
 # It accounts for a loss of rows, or a change in another column, of up to this many times its share.
 _ACCOUNTS_FOR = 1.5
 _ROWS_VARY = 0.1
+# Of a region and its code, or its towns, the first that lost this part of the most is the one to name.
+_AS_LARGE = 0.95
 # A mix explains a column's change if it leaves this part of it, beyond chance.
 _UNEXPLAINED_PART = 0.25
 # The total variation that chance gives a table is about 0.4 times the root of its cells over its rows.
@@ -42,9 +44,8 @@ def with_missing_segment(clues: list[Clue], past: Past) -> list[Clue]:
     gone = [each for each in _gone_values(past) if _is_noticed(each, plain, clues)] if plain else []
     if not gone:
         return clues
-    # Of a region and its code, or its towns, the first is the one to name.
     largest = max(each.share for each in gone)
-    missing = min((each for each in gone if each.share >= 0.95 * largest), key=lambda each: each.rank)
+    missing = min((each for each in gone if each.share >= _AS_LARGE * largest), key=lambda each: each.rank)
     key = missing.contrast.key
     following = [clue for clue in plain if _follows_from(missing.share, clue)]
     segment = {key.column: _shown(missing)}
@@ -66,7 +67,7 @@ def with_judged_segments(clues: list[Clue], past: Past) -> list[Clue]:
     """What `segment_by` found in one segment has one cause, and so has what follows from its loss."""
     for first in [clue for clue in clues if clue.finding.segment and clue.finding.change]:
         finding, segment, change = first.finding, first.finding.segment, first.finding.change
-        if not (segment and change and any(first is clue for clue in clues)):
+        if not (segment and change and first in clues):
             continue
         rest = [clue for clue in clues if clue is not first]
         if finding.kind == "volume":
@@ -137,7 +138,7 @@ def _gone_values(past: Past) -> Iterator[_Gone]:
 def _is_noticed(gone: _Gone, plain: list[Clue], clues: list[Clue]) -> bool:
     """Whether it accounts for a finding, and did not merely turn into something else or go with many more."""
     own = [clue for clue in clues if clue.finding.columns == (gone.contrast.key.column,)]
-    if not all(any(clue is each for each in plain) for clue in own):
+    if not all(map(_may_follow_from_mix, own)):
         return False
     losses = [clue for clue in plain if clue.finding.kind == "volume"]
     return all(_follows_from(gone.share, clue) for clue in losses) and any(

@@ -60,8 +60,8 @@ def _finding(struck: Struck, layout: Layout) -> Finding:
     sentence = f"{worded(finding, layout).sentence}; among the rows {place}"
     words, criteria = _odd_cells(finding, track)
     if finding.kind != "nulls" and is_ranked(track.channel) and np.isfinite(track.middles[-1]).all():
-        shift = shift_of(track.usual_quantiles, track.middles[-1], track.holds)
-        if shift and not (shift.offset and track.measure.private):
+        shift = shift_of(track.usual_quantiles, track.middles[-1], track.holds, private=track.measure.private)
+        if shift:
             words, criteria = f"is {shift.words(track.holds)}", [IsPresent(track.channel.key)]
             sentence = f"{name} {words} {place}"
     is_pool = struck.place == POOL

@@ -10,7 +10,9 @@ from dc_dask.report.text import duration, number
 from dc_dask.summaries.profile import RANKS
 
 _BODY = (RANKS >= 0.1) & (RANKS <= 0.9)
-_NEARLY_ALL, _FAR_WIDTHS = (RANKS >= 0.03) & (RANKS <= 0.97), 3
+# Undone, a shift must leave nearly all rows within this many widths of their usual range.
+_NEARLY_ALL = (RANKS >= 0.03) & (RANKS <= 0.97)
+_FAR_WIDTHS = 3
 # Undone, a shift must leave the quantiles within this part of their spread, and explain most of their move.
 _CLOSE_FIT = 0.12
 _EXPLAINED = 5
@@ -44,10 +46,10 @@ class Shift:
         return f"about {duration(abs(self.offset))} {'later' if self.offset > 0 else 'earlier'} than usual"
 
 
-def shift_of(usual: Floats, today: Floats, holds: str) -> Shift | None:
-    """From quantiles at `RANKS`. None unless one kind of shift plainly fits."""
+def shift_of(usual: Floats, today: Floats, holds: str, *, private: bool) -> Shift | None:
+    """From quantiles at `RANKS`. None unless one kind plainly fits. An offset would tell `private` cells."""
     shift = _shift_of_body(usual[_BODY], today[_BODY], holds)
-    if shift is None or not math.isfinite(shift.offset):
+    if shift is None or not math.isfinite(shift.offset) or (private and shift.offset):
         return None
     # The bulk may have strayed by nature while some rows broke.
     low, high = usual[_NEARLY_ALL][[0, -1]]
@@ -59,9 +61,8 @@ def shift_of(usual: Floats, today: Floats, holds: str) -> Shift | None:
 
 def _shift_of_body(usual: Floats, today: Floats, holds: str) -> Shift | None:
     spread = float(np.ptp(usual)) or float(np.abs(usual).max())
-    if not (spread and np.isfinite(spread) and np.isfinite(np.ptp(today))) or (
-        np.ptp(usual) and not np.ptp(today)
-    ):
+    has_collapsed = np.ptp(usual) and not np.ptp(today)
+    if has_collapsed or not (spread and np.isfinite(spread) and np.isfinite(np.ptp(today))):
         return None
 
     def misfit(undone: Floats) -> float:

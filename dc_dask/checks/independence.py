@@ -115,7 +115,8 @@ class _Check:
         names = match_columns(self.x + self.y, available)
         clusters = [] if self.groups is None else [self.groups]
         labels = match_columns(clusters, available)
-        if missing := [name for name in self.x + self.y + clusters if name not in names | labels]:
+        found = names | labels
+        if missing := [name for name in self.x + self.y + clusters if name not in found]:
             return self._unjudged((yield Scan([], len, operator.add)), missing)
         # Results name the columns as the user did.
         watched = Watched.of(self.choices, available)
@@ -124,7 +125,8 @@ class _Check:
         kinds |= {path: watched.kinds[path] for path in watched.paths if path in watched.kinds}
         private += [path for path in watched.paths if path in watched.private]
         watched = Watched(names, kinds, private=private, paths=watched.paths)
-        fitted = yield from reference_steps(watched, self.settings.seed, self._lay_out, *labels.values())
+        groups = None if self.groups is None else labels[self.groups]
+        fitted = yield from reference_steps(watched, self.settings.seed, self._lay_out, groups)
         if fitted is None:
             return self._unjudged(0, [])
         layout, reference, whole = fitted
@@ -157,7 +159,7 @@ class _Check:
             return self._unjudged(whole.rows, [], whole)
         layout, comparison = association.layout, Comparison(association.layout, association.reference, whole)
         verdicts = judge(list(independence_signals(association)), self.settings)
-        judged = findings_of(verdicts)
+        judged = findings_of(verdicts, layout)
         if not judged:
             self._require_enough_rows(verdicts[0], whole.rows)
         pairs = [finding.subject for finding, _ in judged if isinstance(finding.subject, Pair)]
@@ -213,7 +215,7 @@ class _Check:
 
         def notices(rows: float) -> bool:
             half = (rows - rows_aside(int(rows))) // 2
-            bad = self.settings.share * rows + (self.settings.rows or 0)
+            bad = self.settings.bad_rows(rows)
             return fisher.link_tail(np.array([half, 0, 0, half], np.float64), bad, level) <= level
 
         if notices(table_rows):

@@ -105,7 +105,9 @@ def judge_case(case: Case, settings: Settings) -> Judged:
         signals += window_signals(case.timeline, case.readings)
         signals += segment_signals(case.timeline, case.readings.calendar)
     verdicts = judge(signals, settings)
-    judged = findings_of([each for each in verdicts if not isinstance(each.signal, SegmentSignal)])
+    judged = findings_of(
+        [each for each in verdicts if not isinstance(each.signal, SegmentSignal)], case.layout
+    )
     plain = unreadable(case.summary, case.missing, settings) if case.summary.rows or not case.timeline else []
     if any(finding.signal == "lines" for finding in plain):  # those lines are nulls in every column
         judged = [each for each in judged if each[0].kind != "nulls"]
@@ -153,7 +155,7 @@ def unreadable(summary: Summary, missing: list[str], settings: Settings) -> list
     if not summary.rows:
         return [sentences.empty_batch()]
     findings = [sentences.missing_columns(missing)] if missing else []
-    if summary.bad_lines.count > settings.share * summary.rows + (settings.rows or 0):
+    if summary.bad_lines.count > settings.bad_rows(summary.rows):
         findings.append(sentences.too_many_bad_lines(summary.bad_lines, summary.rows))
     return findings
 

@@ -1,7 +1,7 @@
 """The signals of a batch against a reference: counts of events, and kernels on columns, pairs and rows."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
@@ -14,16 +14,7 @@ from dc_dask.measures.layout import Pair
 from dc_dask.signals import reference_changes as changes
 from dc_dask.signals.findings import Change, Finding, Kind
 from dc_dask.signals.judge import Family, Outcome, Signal, Terms
-from dc_dask.signals.kernels import (
-    NULL_CELLS,
-    NULL_LEVELS,
-    WHOLE_ROW,
-    MmdSignal,
-    Sizes,
-    embed_pair,
-    filled,
-    typical_cell,
-)
+from dc_dask.signals.kernels import WHOLE_ROW, ColumnKernel, MmdSignal, PairKernel, Sizes, columns_of
 from dc_dask.signals.partial_days import natural_variation
 from dc_dask.signals.patterns import pattern_signals
 from dc_dask.signals.reference import Comparison
@@ -126,10 +117,11 @@ class CountSignal(Signal):
 
 
 def _counts(comparison: Comparison, channel: Channel) -> Iterator[CountSignal]:
+    if (natural := natural_variation(comparison, channel.key)) >= 1:
+        return
     batch, tested = comparison.batch.levels(channel.key), comparison.tested.levels(channel.key)
-    natural = natural_variation(comparison, channel.key)
     for counted in COUNTED:
-        if natural < 1 and (events := counted.events(comparison, channel)) is not None and len(events):
+        if (events := counted.events(comparison, channel)) is not None and len(events):
             name = f"{channel.key}: {counted.name}"
             yield CountSignal(
                 name=name,
@@ -159,10 +151,8 @@ def _lone_nulls(comparison: Comparison, link: Pair) -> CountSignal:
     def finding(event: int) -> Finding:
         """Lone nulls are their column's fault if it has more nulls; if they only moved, the pair's."""
         change = changes.null_change(comparison, link.first, IS_NULL)
-        if (
-            change.after - change.before
-            >= (hits / comparison.sizes.batch - usual / comparison.sizes.tested) / 2
-        ):
+        risen = hits / comparison.sizes.batch - usual / comparison.sizes.tested
+        if change.after - change.before >= risen / 2:
             return Finding.of_channel(comparison.layout, link.first, "nulls", name, change)
         return replace(Finding.of_pair(link, name), subject=None)
 
@@ -180,12 +170,12 @@ def _lone_nulls(comparison: Comparison, link: Pair) -> CountSignal:
 
 
 def _kernels(comparison: Comparison) -> Iterator[MmdSignal]:
-    layout, batch, tested = comparison.layout, comparison.batch, comparison.tested
+    layout, batch, tested, aside = comparison.layout, comparison.batch, comparison.tested, comparison.aside
     allowances = comparison.reference.allowances
 
     def signal(
         name: str,
-        members: list[ChannelKey],
+        members: Iterable[ChannelKey],
         family: Family,
         moved: Floats,
         finding: Callable[[], Finding],
@@ -193,7 +183,7 @@ def _kernels(comparison: Comparison) -> Iterator[MmdSignal]:
     ) -> MmdSignal:
         return MmdSignal(
             name=name,
-            columns=tuple(dict.fromkeys(key.column for key in members)),
+            columns=columns_of(members),
             family=family,
             statistic=float(np.linalg.norm(moved)),
             sizes=comparison.sizes,
@@ -204,25 +194,21 @@ def _kernels(comparison: Comparison) -> Iterator[MmdSignal]:
 
     for key, channel in layout.channels.items():
         if channel.has_kernel and not natural_variation(comparison, key):
-            typical = typical_cell(comparison.aside.levels(key), NULL_LEVELS)
-            moved = filled(
-                batch.levels(key) / batch.rows - tested.levels(key) / tested.rows, typical, NULL_LEVELS
-            )
-            name = f"{key}: distribution"
+            name, now, before = f"{key}: distribution", batch.levels(key), tested.levels(key)
+            column = ColumnKernel(channel, aside.levels(key))
+            moved = column.means(now / batch.rows - before / tested.rows)
             finding = partial(changes.values_finding, comparison, key, name)
-            law = partial(_column_law, comparison, channel, typical)
-            yield signal(name, [key], Family.COLUMN_KERNELS, channel.embed(moved), finding, law)
+            yield signal(
+                name, [key], Family.COLUMN_KERNELS, moved, finding, partial(_law, column, before, now)
+            )
     for pair in layout.pairs:
-        typical = typical_cell(comparison.aside.table(pair).ravel(), NULL_CELLS)
-        moved = (batch.table(pair) / batch.rows - tested.table(pair) / tested.rows).ravel()
-        moved = embed_pair(
-            layout.channels[pair.first], layout.channels[pair.second], filled(moved, typical, NULL_CELLS)
+        name, now, before = str(pair), batch.table(pair).ravel(), tested.table(pair).ravel()
+        both = PairKernel(
+            layout.channels[pair.first], layout.channels[pair.second], aside.table(pair).ravel()
         )
-        finding, law = (
-            partial(Finding.of_pair, pair, str(pair)),
-            partial(_pair_law, comparison, pair, typical),
-        )
-        yield signal(str(pair), list(pair), Family.PAIR_KERNELS, moved, finding, law)
+        moved = both.means(now / batch.rows - before / tested.rows)
+        finding = partial(Finding.of_pair, pair, name)
+        yield signal(name, pair, Family.PAIR_KERNELS, moved, finding, partial(_law, both, before, now))
     for block in layout.blocks:
         now, before = (side.states[keys.MOMENTS].values / side.rows for side in (batch, tested))
         moved = (now - before) @ block.whitening
@@ -230,17 +216,8 @@ def _kernels(comparison: Comparison) -> Iterator[MmdSignal]:
         yield signal(WHOLE_ROW, block.members, Family.ROW_KERNEL, moved, finding, law)
 
 
-def _column_law(comparison: Comparison, channel: Channel, typical: Floats) -> Law | None:
-    features = channel.features()
-    features[NULL] = typical @ features
-    return mmd_law(comparison.tested.levels(channel.key), comparison.batch.levels(channel.key), features)
-
-
-def _pair_law(comparison: Comparison, pair: Pair, typical: Floats) -> Law | None:
-    first, second = (comparison.layout.channels[key].group_features() for key in pair)
-    features = np.kron(first, second).astype(np.float64, copy=False)
-    features[NULL_CELLS] = typical @ features
-    return mmd_law(comparison.tested.table(pair).ravel(), comparison.batch.table(pair).ravel(), features)
+def _law(kernel: ColumnKernel | PairKernel, before: Floats, now: Floats) -> Law | None:
+    return mmd_law(before, now, kernel.features())
 
 
 def _row_law(comparison: Comparison) -> Law | None:

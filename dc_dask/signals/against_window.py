@@ -1,8 +1,10 @@
 """The signals of a batch against a window. A metric fires if it has left its band, and not by chance."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import ClassVar
 
 import numpy as np
@@ -11,7 +13,7 @@ from dc_dask.measures.channels import ChannelKey, Floats
 from dc_dask.measures.layout import Pair
 from dc_dask.signals.bands import Bands, draw_bands
 from dc_dask.signals.findings import Change, Finding, Trace
-from dc_dask.signals.forecasts import RECENT
+from dc_dask.signals.forecasts import RECENT, Mask
 from dc_dask.signals.judge import Outcome, Signal, Terms
 from dc_dask.signals.metrics import Metric, Side
 from dc_dask.signals.series import Readings, Series
@@ -94,9 +96,8 @@ class BandSignal(Signal):
         share, count = terms.settings.share_for(self.columns), terms.settings.rows or 0
         level = self.log_level(terms.level)
         pvalue, changed = 1.0, 0.0
-        if (reading > edge if side == Side.RISE else reading < edge) and metric.is_beyond(
-            side, edge, math.floor(share * rows + count + 1e-9)
-        ):
+        is_outside = reading > edge if side == Side.RISE else reading < edge
+        if is_outside and metric.is_beyond(side, edge, math.floor(share * rows + count + 1e-9)):
             found, changed = self._test(side, share, count, level)
             pvalue = math.exp(found - level) * terms.level
         return Outcome(
@@ -136,34 +137,31 @@ class BandSignal(Signal):
         )
         return min(tails), changed / turned
 
-    def _pools(self, side: Side, share: float, count: int) -> list[_Pool]:
-        """Today's batch first."""
+    def _pools(self, side: Side, share: float, count: int) -> Iterator[_Pool]:
+        """Today's batch first, and then the whole window. Hits are rounded against a finding."""
         counts, places = self.metric.rows(side), self.series.places
         assert counts is not None
-        order = np.arange(len(places))
-        is_today, is_past = order == order[-1], np.isfinite(self.metric.scaled) & (order < order[-1])
-        others = [is_past & (is_past[::-1].cumsum()[::-1] <= RECENT)]
-        others += [is_past & (season.groups[places] == season.groups[-1]) for season in self.timeline.seasons]
-        parts = [1.0, _WHOLE_WINDOW, *((1 - _WHOLE_WINDOW) / len(others) for _ in others)]
         exposure = np.broadcast_to(counts.exposure, len(places))
         exposed = exposure * self.timeline.rows[places]
-        return [
-            _Pool(
-                hits=np.floor(counts.hits[-1] + 1e-9)
-                if members is is_today
-                else np.ceil(counts.hits[members].sum() - 1e-9),
-                trials=np.ceil(counts.trials[members].sum() - 1e-9),
-                bad=share * exposed[members].sum() + count * exposure[members].max(),
-                exposed=exposed[members].sum(),
-                log_part=math.log(part),
-            )
-            for members, part in zip([is_today, is_past, *others], parts, strict=True)
-            if members.any()
-        ]
+
+        def pool(members: Mask, hits: float, part: float) -> _Pool:
+            turnable = exposed[members].sum()
+            bad = share * turnable + count * exposure[members].max()
+            return _Pool(hits, np.ceil(counts.trials[members].sum() - 1e-9), bad, turnable, math.log(part))
+
+        is_today = np.arange(len(places)) == len(places) - 1
+        is_past = np.isfinite(self.metric.scaled) & ~is_today
+        others = [is_past & (is_past[::-1].cumsum()[::-1] <= RECENT)]
+        others += [is_past & (season.groups[places] == season.groups[-1]) for season in self.timeline.seasons]
+        yield pool(is_today, np.floor(counts.hits[-1] + 1e-9), 1.0)
+        for members in (is_past, *others):
+            if members.any():
+                part = _WHOLE_WINDOW if members is is_past else (1 - _WHOLE_WINDOW) / len(others)
+                yield pool(members, np.ceil(counts.hits[members].sum() - 1e-9), part)
 
     def _detectable(self, share: float, count: int, level: float) -> float:
         _, expected, _, high = self.today
-        today, pool, *_ = self._pools(Side.RISE, share, count)
+        today, pool = islice(self._pools(Side.RISE, share, count), 2)
         if not today.trials:
             return math.inf
         rate = fisher.firing_rate(

@@ -13,7 +13,7 @@ from dc_dask.signals.window import Timeline
 _SMALLEST_COUNTED_SIZE = 1 / 4
 # An error that happened once widens a band to this many typical errors at most, and so does any up to gross.
 _TYPICAL_ERROR = 0.9
-MOST_TYPICAL_ERRORS = 6
+_MOST_TYPICAL_ERRORS = 6
 # Errors on the other side count for this much.
 _OTHER_SIDE = 0.8
 # A record from n batches is soon broken, so bands are wider by this over n.
@@ -50,7 +50,7 @@ def draw_bands(series: list[Series], timeline: Timeline) -> Bands:
     leeways = [each.metric.leeway for each in series]
     headroom, gross = np.array([(leeway.headroom, leeway.gross) for leeway in leeways]).T
     headroom *= 1 + _SHORT_HISTORY / np.maximum(1, np.isfinite(errors).sum(axis=1))
-    typical = MOST_TYPICAL_ERRORS * np.nan_to_num(quantile(np.abs(errors), _TYPICAL_ERROR))
+    typical = _MOST_TYPICAL_ERRORS * np.nan_to_num(quantile(np.abs(errors), _TYPICAL_ERROR))
 
     # Odd batches in a row are one event.
     is_echo = np.zeros_like(is_odd)
@@ -58,10 +58,10 @@ def draw_bands(series: list[Series], timeline: Timeline) -> Bands:
 
     def reach(outward: Floats) -> Floats:
         counting = np.where(is_echo, np.nan, np.maximum(outward, -_OTHER_SIDE * outward))
-        once = np.minimum(headroom * largest(np.where(is_odd, np.nan, counting)), typical)
-        return np.minimum(np.maximum(once, headroom * largest(counting, 2)), np.maximum(gross, typical))
+        once = np.minimum(headroom * _largest(np.where(is_odd, np.nan, counting)), typical)
+        return np.minimum(np.maximum(once, headroom * _largest(counting, 2)), np.maximum(gross, typical))
 
-    today, worst_fall = forecasts.expected[:, -1], largest(-errors)
+    today, worst_fall = forecasts.expected[:, -1], _largest(-errors)
     room = today - np.array([each.metric.limit for each in series])
     short_of_limit = np.where(
         room > _CLEAR_OF_LIMIT * worst_fall, worst_fall + _TOWARDS_LIMIT * (room - worst_fall), np.inf
@@ -110,7 +110,7 @@ def stack(series: list[Series], timeline: Timeline) -> tuple[Floats, Mask]:
     return readings, counted
 
 
-def largest(values: Floats, rank: int = 1) -> Floats:
+def _largest(values: Floats, rank: int = 1) -> Floats:
     """Each line's largest, or second largest; 0 if there is none above that."""
     padded = np.hstack([np.nan_to_num(values), np.zeros((len(values), rank))])
     return np.partition(padded, -rank, axis=1)[:, -rank]

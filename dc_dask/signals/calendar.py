@@ -54,7 +54,7 @@ def _rests_on_few(counts: Counts) -> bool:
 def _parts(start: float, end: float, as_labels: bool) -> list[set[int]]:
     """For each way to write a part of a date, its values in a period. Empty if they are many."""
     hours = pd.date_range(pd.Timestamp(start, unit="s"), pd.Timestamp(end - 1, unit="s"), freq="h")
-    weekday, week = hours.weekday, hours.isocalendar().week
+    weekday, week = hours.day_of_week, hours.isocalendar().week
     sunday_first = (weekday + 1) % 7
     numbers = [
         *(
@@ -65,7 +65,7 @@ def _parts(start: float, end: float, as_labels: bool) -> list[set[int]]:
             hours.month - 1,
             hours.year * 100 + hours.month,
         ),
-        *(week, (hours.dayofyear + 6) // 7, hours.day, hours.dayofyear, hours.hour),
+        *(week, (hours.day_of_year + 6) // 7, hours.day, hours.day_of_year, hours.hour),
         *(weekday, weekday + 1, sunday_first, sunday_first + 1, weekday >= 5),
     ]
     parts = [np.unique(np.asarray(part, np.float64)) for part in numbers]

@@ -25,6 +25,7 @@ Kind = Literal[
 Unit = Literal["share", "number", "rows", "duration"]
 Item = TypeVar("Item")
 
+_WHOLE_BATCH = ""
 _KINDS_OF_CHANGE: dict[str, Kind] = {"time": "time", "category": "labels", "id": "values", "nested": "schema"}
 
 
@@ -75,15 +76,15 @@ class ByColumn(Generic[Item]):
     """Holds what is about some columns, so that a wide table need not compare everything with everything."""
 
     def __init__(self, entries: Iterable[tuple[tuple[str, ...], Item]]) -> None:
-        self._items: dict[str | None, list[Item]] = {}
+        self._items: dict[str, list[Item]] = {}
         for columns, item in entries:
-            for root in set(map(_root, columns)) or {None}:
+            for root in set(map(_root, columns)) or {_WHOLE_BATCH}:
                 self._items.setdefault(root, []).append(item)
 
     def near(self, columns: tuple[str, ...]) -> Iterator[Item]:
         """All that may bear on these: about the same columns, their other fields, or the whole batch."""
-        if self._items:
-            for root in {None, *map(_root, columns)}:
+        if self._items:  # as a rule there are none
+            for root in {_WHOLE_BATCH, *map(_root, columns)}:
                 yield from self._items.get(root, ())
 
 

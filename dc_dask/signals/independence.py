@@ -13,6 +13,7 @@ from dc_dask.measures.channels import Floats
 from dc_dask.measures.layout import Layout, Pair
 from dc_dask.signals.findings import Change, Finding
 from dc_dask.signals.judge import Family, Outcome, Signal, Terms
+from dc_dask.signals.kernels import columns_of
 from dc_dask.signals.patterns import grids_of
 from dc_dask.signals.reference import Reference
 from dc_dask.signals.settings import Settings
@@ -38,7 +39,7 @@ class Association:
 
     @cached_property
     def tested(self) -> Summary:
-        return Summary(self.reference.tested_rows, dict(self.reference.tested))
+        return self.reference.tested_summary()
 
     def table(self, pair: Pair) -> Floats:
         table = self.tested.table(pair)
@@ -56,7 +57,7 @@ class _OnTable(Signal):
 
     def bad_rows(self, settings: Settings) -> float:
         """Every bad row of the table may lie among the tested ones."""
-        return settings.share * self.table_rows + (settings.rows or 0)
+        return settings.bad_rows(self.table_rows)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,7 +162,7 @@ class HsicSignal(_OnTable):
 
 def independence_signals(association: Association) -> Iterator[Signal]:
     layout, table_rows = association.layout, association.reference.rows
-    aside = Summary(table_rows - association.tested.rows, dict(association.reference.aside))
+    aside = association.reference.aside_summary()
     for pair in layout.pairs:
         table, channels = association.table(pair), [layout.channels[key] for key in pair]
         finding = partial(Finding.of_pair, pair, str(pair), Change("related"))
@@ -216,7 +217,7 @@ def _both_sides(association: Association) -> HsicSignal:
     covariance = means[1:, 1:] - np.outer(means[1:, 0], means[0, 1:])
     return HsicSignal(
         name=BOTH_SIDES,
-        columns=tuple(dict.fromkeys(key.column for key in [*x.members, *y.members])),
+        columns=columns_of([*x.members, *y.members]),
         family=Family.ROW_KERNEL,
         table_rows=association.reference.rows,
         finding=partial(Finding, "relationship", signal=BOTH_SIDES),

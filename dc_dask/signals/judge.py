@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import ClassVar
 
+from dc_dask.measures.layout import Layout
 from dc_dask.signals.findings import ByColumn, Finding
 from dc_dask.signals.settings import Settings
 from dc_dask.stats.decision import SMALLEST_PVALUE
@@ -135,7 +136,7 @@ def judge(signals: Sequence[Signal], settings: Settings) -> list[Verdict]:
     return verdicts
 
 
-def findings_of(verdicts: Sequence[Verdict]) -> list[tuple[Finding, Verdict]]:
+def findings_of(verdicts: Sequence[Verdict], layout: Layout) -> list[tuple[Finding, Verdict]]:
     """Worst first, and without those that only follow from another."""
     by_subject: dict[tuple[object, ...], list[tuple[Finding, Verdict]]] = {}
     for verdict in verdicts:
@@ -148,7 +149,7 @@ def findings_of(verdicts: Sequence[Verdict]) -> list[tuple[Finding, Verdict]]:
     chosen = [
         (finding, verdict)
         for finding, verdict in chosen
-        if not any(_follows(finding, other) for other in others.near(finding.columns))
+        if not any(_follows(finding, other, layout) for other in others.near(finding.columns))
     ]
     specific = [
         each for each in chosen if each[1].signal.family not in (Family.ROW_KERNEL, Family.ALL_NUMBERS)
@@ -165,7 +166,7 @@ def _most_telling(found: list[tuple[Finding, Verdict]]) -> tuple[Finding, Verdic
     )
 
 
-def _follows(finding: Finding, other: Finding) -> bool:
+def _follows(finding: Finding, other: Finding, layout: Layout) -> bool:
     if other.kind == "relationship" or other is finding:
         return False
     if finding.kind == "relationship":
@@ -175,6 +176,8 @@ def _follows(finding: Finding, other: Finding) -> bool:
     if not (finding.columns and other.columns) or other.kind == "duplicates":
         return False
     name, others = finding.columns[0], other.columns[0]
+    if layout.column_of(name) != layout.column_of(others):  # `price.1` need not be a field of `price`
+        return False
     if name != others and name.replace("[max]", "[min]") == others:  # the two ends of a list
         return (finding.kind == "nulls") == (other.kind == "nulls")
     is_inside = name.startswith((f"{others}.", f"{others}["))

@@ -1,13 +1,13 @@
 """Kernel signals: dcMMD on a column, a pair or the whole row, and dcHSIC."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dc_dask.measures.channels import Channel, Floats
+from dc_dask.measures.channels import Channel, ChannelKey, Floats
 from dc_dask.signals.findings import Finding
 from dc_dask.signals.judge import Outcome, Signal, Terms
 from dc_dask.stats import decision
@@ -15,8 +15,8 @@ from dc_dask.stats.kernel_rule import KernelRule, MakeLaw
 from dc_dask.stats.tallies import GROUPS, LEVELS, NULL
 
 WHOLE_ROW = "whole row"
-NULL_LEVELS = np.arange(LEVELS) == NULL
-NULL_CELLS = np.logical_or.outer(NULL_LEVELS[:GROUPS], NULL_LEVELS[:GROUPS]).ravel()
+_NULL_LEVELS = np.arange(LEVELS) == NULL
+_NULL_CELLS = np.logical_or.outer(_NULL_LEVELS[:GROUPS], _NULL_LEVELS[:GROUPS]).ravel()
 
 
 @dataclass(frozen=True)
@@ -71,18 +71,49 @@ class MmdSignal(Signal):
         )
 
 
-def typical_cell(counts: Floats, is_null: NDArray[np.bool_]) -> Floats:
-    """The shares that a null stands for, so that a wave of nulls moves no column's or pair's kernel."""
+@dataclass(frozen=True)
+class ColumnKernel:
+    """A null stands for the `usual` rows' other cells, so that a wave of nulls does not move it."""
+
+    channel: Channel
+    usual: Floats
+
+    def means(self, shares: Floats) -> Floats:
+        """The mean features of rows in these shares, for one batch or a line of each."""
+        return self.channel.embed(_filled(shares, self.usual, _NULL_LEVELS))
+
+    def features(self) -> Floats:
+        features = self.channel.features()
+        features[NULL] = _typical(self.usual, _NULL_LEVELS) @ features
+        return features
+
+
+@dataclass(frozen=True)
+class PairKernel:
+    """The same on the flattened table of two channels' groups."""
+
+    first: Channel
+    second: Channel
+    usual: Floats
+
+    def means(self, shares: Floats) -> Floats:
+        tables = _filled(shares, self.usual, _NULL_CELLS).reshape(*shares.shape[:-1], GROUPS, GROUPS)
+        return (self.first.group_features().T @ tables @ self.second.group_features()).reshape(shares.shape)
+
+    def features(self) -> Floats:
+        features = np.kron(self.first.group_features(), self.second.group_features()).astype(np.float64)
+        features[_NULL_CELLS] = _typical(self.usual, _NULL_CELLS) @ features
+        return features
+
+
+def columns_of(members: Iterable[ChannelKey]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(key.column for key in members))
+
+
+def _typical(counts: Floats, is_null: NDArray[np.bool_]) -> Floats:
     present = counts * ~is_null
     return present / max(1.0, present.sum())
 
 
-def filled(shares: Floats, typical: Floats, is_null: NDArray[np.bool_]) -> Floats:
-    """Shares of rows, for one batch or a line of each, with the nulls spread as typical cells."""
-    return np.where(is_null, 0, shares) + (shares @ is_null)[..., None] * typical
-
-
-def embed_pair(first: Channel, second: Channel, shares: Floats) -> Floats:
-    """The mean features of one flattened table of shares, or of a line of each."""
-    tables = shares.reshape(*shares.shape[:-1], GROUPS, GROUPS)
-    return (first.group_features().T @ tables @ second.group_features()).reshape(shares.shape)
+def _filled(shares: Floats, usual: Floats, is_null: NDArray[np.bool_]) -> Floats:
+    return np.where(is_null, 0, shares) + (shares @ is_null)[..., None] * _typical(usual, is_null)

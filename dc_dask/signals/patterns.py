@@ -12,7 +12,7 @@ from dc_dask.measures.channels import GROUP_PLACES, Channel, Codes, Floats
 from dc_dask.signals import reference_changes as changes
 from dc_dask.signals.findings import Change, Finding
 from dc_dask.signals.judge import Family, Outcome, Signal, Terms
-from dc_dask.signals.kernels import MmdSignal, Sizes
+from dc_dask.signals.kernels import MmdSignal, Sizes, columns_of
 from dc_dask.signals.partial_days import natural_variation
 from dc_dask.signals.reference import Comparison
 from dc_dask.stats import fisher
@@ -59,12 +59,12 @@ class PatternSignal(Signal):
         )
 
 
-def group_counts(summary: Summary, channel: Channel) -> Floats:
+def _group_counts(summary: Summary, channel: Channel) -> Floats:
     return np.bincount(channel.groups, summary.levels(channel.key), GROUPS).astype(np.float64)
 
 
 def grids_of(aside: Summary, channel: Channel, *, see_nulls: bool) -> Grids:
-    is_used = group_counts(aside, channel) > 0
+    is_used = _group_counts(aside, channel) > 0
     is_used[NULL] &= see_nulls
     return _grids(tuple(is_used.tolist()), channel.ordered)
 
@@ -78,7 +78,7 @@ def pattern_signals(comparison: Comparison) -> Iterator[Signal]:
     }
     signal = partial(PatternSignal, family=Family.PATTERNS, sizes=comparison.sizes)
     for key, own in grids.items():
-        now, before = (group_counts(side, layout.channels[key])[:, None] for side in sides)
+        now, before = (_group_counts(side, layout.channels[key])[:, None] for side in sides)
         name = f"{key}: pattern"
         finding = partial(changes.values_finding, comparison, key, name)
         yield signal(
@@ -105,7 +105,7 @@ def _grids(is_used: tuple[bool, ...], ordered: bool) -> Grids:
 
 def _all_numbers(comparison: Comparison, numbers: Sequence[Channel], groups: Codes) -> MmdSignal:
     """MMD on the numbers' centred ranks. A row longer than is usual is shortened, which bounds its pull."""
-    counts = np.array([group_counts(comparison.aside, channel)[FIRST_VALUE:] for channel in numbers])
+    counts = np.array([_group_counts(comparison.aside, channel)[FIRST_VALUE:] for channel in numbers])
     shares, ranks = counts / np.maximum(1, counts.sum(axis=1, keepdims=True)), GROUP_PLACES.clip(0, 1)
     centred = ranks - (shares @ ranks)[:, None]
     usual_length = math.sqrt((shares * centred**2).sum()) or 1.0
@@ -121,7 +121,7 @@ def _all_numbers(comparison: Comparison, numbers: Sequence[Channel], groups: Cod
     change = Change("Many columns moved a little, though none alone moved enough to show")
     return MmdSignal(
         name=ALL_NUMBERS,
-        columns=tuple(dict.fromkeys(channel.key.column for channel in numbers)),
+        columns=columns_of(channel.key for channel in numbers),
         family=Family.ALL_NUMBERS,
         statistic=float(np.linalg.norm(moved)),
         sizes=comparison.sizes,

@@ -1,6 +1,6 @@
 """A reference without past batches, and a batch held against it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -59,13 +59,16 @@ class Reference(Struct, frozen=True):
                 tested[keys.counts(channel)] = (
                     shown if shown.is_complete else shown.shown(whole.rows, len(shown.texts))
                 )
-            if (
-                (histogram := whole.states.get(keys.histogram(channel)))
-                and len(histogram.counts)
-                and not private
-            ):
+            histogram = whole.states.get(keys.histogram(channel))
+            if histogram and len(histogram.counts) and not private:
                 tested[keys.quantiles(channel)] = Quantiles.of(histogram, private)
         return cls(whole.rows, whole.rows - aside.rows, tested, aside.sums(), has_patterns=True)
+
+    def tested_summary(self) -> Summary:
+        return Summary(self.tested_rows, self.tested)
+
+    def aside_summary(self) -> Summary:
+        return Summary(self.rows - self.tested_rows, self.aside)
 
     def compact(self) -> "Reference":
         tested = {
@@ -108,6 +111,7 @@ class Comparison:
     layout: Layout
     reference: Reference
     batch: Summary
+    _sides: dict[ChannelKey, tuple[Side, Side]] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def sizes(self) -> Sizes:
@@ -115,11 +119,11 @@ class Comparison:
 
     @cached_property
     def tested(self) -> Summary:
-        return Summary(self.reference.tested_rows, dict(self.reference.tested))
+        return self.reference.tested_summary()
 
     @cached_property
     def aside(self) -> Summary:
-        return Summary(self.reference.rows - self.reference.tested_rows, dict(self.reference.aside))
+        return self.reference.aside_summary()
 
     @cached_property
     def kept_groups(self) -> Codes | None:
@@ -129,6 +133,11 @@ class Comparison:
 
     def sides(self, key: ChannelKey) -> tuple[Side, Side]:
         """The channel in all the reference's rows, and in the batch."""
+        if key not in self._sides:
+            self._sides[key] = self._read_sides(key)
+        return self._sides[key]
+
+    def _read_sides(self, key: ChannelKey) -> tuple[Side, Side]:
         before, after = self.tested.states, self.batch.states
         levels = self.tested.levels(key) + self.aside.levels(key)
         shows = not self.layout.by_name[key.column].private

@@ -31,6 +31,10 @@ class Settings:
             return given[0]
         return self.share + sum(max(0.0, share - self.share) for share in given)
 
+    def bad_rows(self, rows: float) -> float:
+        """How many of a table's rows may be bad, whatever their columns."""
+        return self.share * rows + (self.rows or 0)
+
     def for_layout(self, layout: Layout) -> "Settings":
         """With the layout's own name for each column that has its own tolerance, and for each field in it."""
         own: dict[str, float] = {}

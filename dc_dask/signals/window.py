@@ -142,14 +142,14 @@ class Timeline:
         today = dates[-1]
         step = SECONDS[self.window.period[0]] if self.window.period else np.median(np.diff(self.times))
         if step < 0.8 * DAY:
-            hours, weekend = dates.hour.to_numpy(), dates.weekday.to_numpy() >= 5
+            hours, weekend = dates.hour.to_numpy(), dates.day_of_week.to_numpy() >= 5
             days = "weekend" if weekend[-1] else "weekday"
             return [
                 Season(hours, f"batches at {today:%H}:00"),
                 Season(2 * hours + weekend, f"{days} batches at {today:%H}:00"),
             ]
         if step < 5 * DAY:
-            return [Season(dates.weekday.to_numpy(), f"{today.day_name()}s")]
+            return [Season(dates.day_of_week.to_numpy(), f"{today.day_name()}s")]
         if step < 0.8 * SECONDS["M"]:  # a window of weeks holds each month only once
             return []
         return [Season(dates.month.to_numpy(), f"batches in {today.month_name()}")]

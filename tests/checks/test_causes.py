@@ -254,6 +254,38 @@ def test_repeated_rows_are_found_across_partitions():
     assert sorted(dc_dask.suspect_rows(dd.from_pandas(batch, 4), result).compute().order) == rows(SOME)
 
 
+@pytest.mark.parametrize("on_same_rows", [False, True])
+def test_the_repeats_of_each_identifier_are_found(on_same_rows):
+    def identified(table, start):
+        numbers = pd.Series(start + np.arange(len(table))).astype(str)
+        return table.assign(order="o-" + numbers, ticket="t-" + numbers)
+
+    batch = identified(BATCH, len(PAST))
+    tickets = 1000 if on_same_rows else 2000
+    batch.loc[1000:1299, "order"] = batch.order[:300].to_numpy()
+    batch.loc[tickets : tickets + 299, "ticket"] = batch.ticket[:300].to_numpy()
+    result = dc_dask.check_drift(batch, identified(PAST, 0))
+    assert suspects(batch, result) == sorted({*range(1000, 1300), *range(tickets, tickets + 300)})
+    left = batch.drop(dc_dask.suspect_rows(dd.from_pandas(batch, 4), result).compute().index)
+    assert left.order.is_unique
+    assert left.ticket.is_unique
+    assert len(left) >= len(batch) - (300 if on_same_rows else 600)
+
+
+def test_a_column_is_explained_alike_whatever_its_name():
+    def sentence(name):
+        past, batch = (table[["store"]].rename(columns={"store": name}) for table in (PAST, BATCH))
+        return only(dc_dask.check_drift(batch + 1, past)).sentence.removeprefix(name)
+
+    assert sentence("median_store") == sentence("store")
+
+
+def test_a_dot_in_a_name_does_not_make_a_column_the_field_of_another():
+    past, batch = (table.rename(columns={"weight": "price.1"}) for table in (PAST, BATCH))
+    batch = batch.assign(**{"price": batch.price.mask(SOME), "price.1": batch["price.1"].mask(GERMAN)})
+    assert sorted(dc_dask.check_drift(batch, past).drifted_columns) == ["price", "price.1"]
+
+
 def test_fields_of_nested_columns_have_rows_and_make_segments():
     def nested(table):
         return pd.DataFrame({"sale": table[["country", "price"]].to_dict("records")})
