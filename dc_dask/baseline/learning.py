@@ -110,11 +110,11 @@ def fit_window(source: Source, watched: Watched, batching: Batching, seed: int, 
 
 
 def past_batches(summaries: Mapping[str, Summary], layout: Layout, is_dated: bool) -> list[PastBatch]:
-    times = {label: time_in(label) if is_dated else None for label in summaries}
+    times = [time_in(label) if is_dated else None for label in summaries]
     profiles = profiles_of(summaries.values(), layout)
     return [
-        PastBatch(label, times[label], times[label] or float(place), profile)
-        for place, (label, profile) in enumerate(zip(summaries, profiles, strict=True))
+        PastBatch(label, time, float(place) if time is None else time, profile)
+        for place, (label, time, profile) in enumerate(zip(summaries, times, profiles, strict=True))
     ]
 
 

@@ -1,7 +1,8 @@
 """A channel as it usually is and as it is today, in the same terms for a reference and for a window."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from dc_dask.measures.channels import (
     NumberChannel,
 )
 from dc_dask.measures.layout import Layout, Pair
+from dc_dask.signals.calendar import AGREEING_SHARE
 from dc_dask.signals.forecasts import RECENT
 from dc_dask.signals.reference import Comparison, Side
 from dc_dask.signals.tracks import COMMON_SHARE, RANGE_END, RANGE_START, Track
@@ -190,9 +192,9 @@ def _number_moves(usual: Floats, histogram: Histogram) -> dict[int, Move]:
 
 
 class PastWindow(Past):
-    def __init__(self, timeline: Timeline, batch: Summary) -> None:
+    def __init__(self, timeline: Timeline, batch: Summary, calendar: Collection[str]) -> None:
         super().__init__(timeline.layout, batch)
-        self._timeline = timeline
+        self._timeline, self._calendar = timeline, calendar
 
     def _table(self, pair: Pair) -> Floats | None:
         timeline = self._timeline
@@ -216,7 +218,7 @@ class PastWindow(Past):
         values = {} if not track.has_values else self._moves(track)
         amounts = track.present - track.cells(Cell.ZERO)
         has_quantiles = track.has_quantiles and np.isfinite(origin)
-        return Contrast(
+        contrast = Contrast(
             channel=channel,
             rows=self.batch.rows,
             nulls=self._move(track.cells(Cell.NULL), track.rows),
@@ -230,6 +232,11 @@ class PastWindow(Past):
             span=(track.usual_range[0][-1] + origin, track.usual_range[1][-1] + origin),
             histogram=self.batch.states.get(keys.histogram(key)),
         )
+        if key.column not in self._calendar:
+            return contrast
+        # The bulk of such a column moves on with the date, so only the few other values tell anything.
+        strays = {value: move for value, move in values.items() if 0 < move.after <= 1 - AGREEING_SHARE}
+        return replace(contrast, values=strays, steady=set(), novelty=None, usual=None)
 
     def _move(self, hits: Floats, trials: Floats) -> Move:
         shares = hits / np.maximum(trials, 1)

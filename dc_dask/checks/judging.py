@@ -60,7 +60,9 @@ class Case:
     def past(self) -> Past | None:
         if self.comparison:
             return PastReference(self.comparison)
-        return PastWindow(self.timeline, self.summary) if self.timeline and self.summary.rows else None
+        if self.timeline and self.readings and self.summary.rows:
+            return PastWindow(self.timeline, self.summary, self.readings.calendar)
+        return None
 
 
 @dataclass(frozen=True)

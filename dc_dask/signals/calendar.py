@@ -8,49 +8,83 @@ import pandas as pd
 import pyarrow as pa
 
 from dc_dask.cells.text import hash_texts
+from dc_dask.cells.times import DAY
+from dc_dask.measures.channels import Floats
+from dc_dask.signals.forecasts import Mask
+from dc_dask.signals.metrics import FAULT, Share, Side
 from dc_dask.signals.tracks import Track
 from dc_dask.summaries.states import Counts, Hashes
 from dc_dask.summaries.summarizing import number_ids
 
-_AGREEING_SHARE = 0.9
+AGREEING_SHARE = 0.9
 _BATCHES_COMPARED = 7
 _MOST_VALUES = 40
 _MOST_IN_A_BATCH = 2
+_CACHED_PERIODS = 64
 
 
-def is_calendar_part(track: Track) -> bool:
-    """Whether one part of the date accounts for its values, today and in the batches just before."""
+def off_the_date(track: Track) -> Share | None:
+    """The metric of the rows that spell out some other date. None unless the column is such a part.
+
+    It is, if one part of the date accounts for its values, today and in the batches just before.
+    """
     timeline = track.timeline
     if timeline.times is None or track.channel.key.aspect or track.holds not in ("amounts", "labels"):
-        return False
-    recent = slice(-_BATCHES_COMPARED, None)
-    latest = track.counts[recent]
+        return None
+    latest, places = track.counts[-_BATCHES_COMPARED:], track.places[-_BATCHES_COMPARED:]
     if len(latest) < 2 or not all(0 < len(counts.hashes) <= _MOST_VALUES for counts in latest[:-1]):
-        return False
+        return None
     if not all(map(_rests_on_few, latest)):  # which spares most columns the spelling out of dates
-        return False
+        return None
+    if _has_a_default(track):
+        return None
     starts, ends = timeline.periods or (timeline.times, timeline.times + 1)
-    agreeing: set[int] | None = None
-    for counts, start, end in zip(
-        latest, starts[track.places[recent]], ends[track.places[recent]], strict=True
-    ):
-        values = dict(zip(counts.hashes.tolist(), counts.counts.tolist(), strict=True))
-        found = {
-            part
-            for part, spellings in enumerate(_parts(start, end, track.is_label))
-            if sum(values.get(value, 0) for value in spellings) >= max(1, _AGREEING_SHARE * counts.total)
-        }
-        agreeing = found if agreeing is None else agreeing & found
-        if not agreeing:
-            return False
-    return True
+    batches = list(zip(latest, starts[places], ends[places], strict=True))
+    agrees: Mask = np.array(True)
+    for counts, start, end in batches:
+        spelled = _rows_by_part(counts, [(start, end)], track.is_label)
+        agrees = agrees & (spelled >= max(1, AGREEING_SHARE * counts.total))
+        if not agrees.any():
+            return None
+    # Rows that came a little late, or in another time zone, spell out a neighbouring date.
+    step = 1 if timeline.periods else DAY
+    hits = np.full(len(track.places), np.nan)
+    for at, (counts, start, end) in enumerate(batches, -len(batches)):
+        near = [(start - step, start - step + 1), (start, end), (end + step - 1, end + step)]
+        hits[at] = counts.total - _rows_by_part(counts, near, track.is_label)[agrees].max()
+    return Share(
+        name="off the date",
+        kind="range",
+        says="{after} of values differ from the rest of the batch",
+        leeway=FAULT,
+        side=Side.RISE,
+        hits=hits,
+        trials=track.present,
+        sees_foreign_rows=True,
+    )
 
 
 def _rests_on_few(counts: Counts) -> bool:
-    return sum(sorted(counts.counts.tolist())[-_MOST_IN_A_BATCH:]) >= _AGREEING_SHARE * counts.total
+    return sum(sorted(counts.counts.tolist())[-_MOST_IN_A_BATCH:]) >= AGREEING_SHARE * counts.total
 
 
-@lru_cache(maxsize=4 * _BATCHES_COMPARED)
+def _has_a_default(track: Track) -> bool:
+    """Whether one value always leads beside rare ones. A flag's 0 or 1 fits January only by chance."""
+    if not track.has_values:
+        return False
+    leading = track.shares.argmax(axis=1)
+    rows = track.values.rows[:-1, leading[0]]
+    return bool((leading == leading[0]).all() and (rows < track.present[:-1]).any())
+
+
+def _rows_by_part(counts: Counts, periods: list[tuple[float, float]], as_labels: bool) -> Floats:
+    """For each way to write a part of a date, the rows that have one of its values in these periods."""
+    rows = dict(zip(counts.hashes.tolist(), counts.counts.tolist(), strict=True))
+    parts = zip(*(_parts(start, end, as_labels) for start, end in periods), strict=True)
+    return np.array([sum(rows.get(value, 0) for value in set().union(*each)) for each in parts], np.float64)
+
+
+@lru_cache(maxsize=_CACHED_PERIODS)
 def _parts(start: float, end: float, as_labels: bool) -> list[set[int]]:
     """For each way to write a part of a date, its values in a period. Empty if they are many."""
     hours = pd.date_range(pd.Timestamp(start, unit="s"), pd.Timestamp(end - 1, unit="s"), freq="h")

@@ -7,8 +7,8 @@ from functools import partial
 from dc_dask.measures.channels import Channel, ChannelKey
 from dc_dask.measures.layout import Pair
 from dc_dask.signals import batch_metrics
-from dc_dask.signals.calendar import is_calendar_part
-from dc_dask.signals.column_metrics import METRICS, nulls
+from dc_dask.signals.calendar import off_the_date
+from dc_dask.signals.column_metrics import METRICS, invalid_cells, nulls
 from dc_dask.signals.metrics import Metric
 from dc_dask.signals.tracks import Track
 from dc_dask.signals.window import Places, Timeline
@@ -90,21 +90,21 @@ def _channel_series(timeline: Timeline, channel: Channel, readings: Readings) ->
     tracks = [Track(timeline, channel, places) for places in spells if len(places) > 1]
     if not tracks or tracks[-1].places[-1] != len(timeline.window.batches):
         return []
+    strays = None
     if tracks[-1].is_first:
         readings.tracks[name] = tracks[-1]
-        if is_calendar_part(tracks[-1]):
+        if strays := off_the_date(tracks[-1]):
             readings.calendar.add(name)
+    declared = [nulls, invalid_cells] if name in readings.calendar else METRICS
     found: dict[str, Series] = {}
     for track in tracks:
-        metrics = [
-            metric
-            for declare in ([nulls] if name in readings.calendar else METRICS)
-            for metric in declare(track)
-        ]
+        metrics = [metric for declare in declared for metric in declare(track)]
         if len(columns) > 1:
             metrics = [replace(metric, kind="relationship") for metric in metrics]
         found = {
             each.name: Series(each, track.places, columns, channel.key, found.get(each.name))
             for each in metrics
         }
+    if strays:
+        found[strays.name] = Series(strays, tracks[-1].places, columns, channel.key, None)
     return list(found.values())

@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dc_dask import Baseline, check_drift
+from dc_dask import Baseline, check_drift, suspect_rows
 from tests.checks.samples import make_orders, overwrite
 
 
@@ -159,3 +159,43 @@ def test_tolerance_by_column(baseline, batch):
     assert check_drift(
         overwrite(changed, 0.2, items=0), baseline, tolerance={"weight": 0.3}
     ).drifted_columns == ["items"]
+
+
+def dated(day, late=0.0):
+    """A share of the rows may be `late`, and have the month and the weekday of the day before."""
+    date, table = pd.Timestamp("2024-01-01") + pd.Timedelta(days=day), make_orders(500, seed=day)
+    own = pd.Series(date, table.index).mask(table.index < late * len(table), date - pd.Timedelta(days=1))
+    return table.assign(at=date, month=own.dt.month, weekday=own.dt.day_name())
+
+
+@pytest.fixture(scope="module")
+def january():
+    return Baseline.fit(pd.concat(map(dated, range(31))), batch_by="at")
+
+
+@pytest.mark.parametrize("late", [0, 0.08])
+def test_columns_that_spell_out_the_date_may_move_on_with_it(january, late):
+    assert check_drift(dated(31, late), january).passed
+
+
+@pytest.mark.parametrize(("column", "cell"), [("month", -999), ("month", "oops"), ("weekday", "unknown")])
+def test_a_few_bad_cells_fail_in_a_column_that_spells_out_the_date(january, column, cell):
+    batch = overwrite(dated(32).astype({column: object}), 0.08, **{column: cell})
+    result = check_drift(batch, january)
+    assert result.drifted_columns == [column]
+    assert result.reason.startswith(f"{column}: 8% of values")
+    assert suspect_rows(batch, result).index.equals(batch.index[batch[column] == cell])
+
+
+def test_a_rare_flag_is_not_taken_for_the_month_in_january():
+    def flagged(day, share):
+        return dated(day).assign(flag=(np.random.default_rng(day).random(500) < share).astype(int))
+
+    baseline = Baseline.fit(pd.concat(flagged(day, 0.05) for day in range(25)), batch_by="at")
+    assert check_drift(flagged(25, 0.05), baseline).columns.watched["flag"] == "values"
+
+
+def test_past_batches_keep_their_order_across_1970():
+    days = pd.date_range("1969-12-29", periods=6).repeat(100)
+    window = Baseline.fit(make_orders(600).assign(day=days), batch_by="day").contents.window
+    assert np.diff([batch.position for batch in window.batches]).tolist() == [86_400] * 5
