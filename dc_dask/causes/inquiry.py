@@ -20,7 +20,7 @@ from dc_dask.report.sentences import joined
 from dc_dask.report.text import number, percent, visible
 from dc_dask.scanning.sampling import Sample, sample_scan, whole_scan
 from dc_dask.scanning.scans import Scan
-from dc_dask.signals.findings import Finding
+from dc_dask.signals.findings import BAD_LINES_SIGNAL, Finding
 from dc_dask.sources.names import match_columns
 from dc_dask.sources.source import IN_FILE
 from dc_dask.stats.tallies import FIRST_VALUE
@@ -137,7 +137,7 @@ def second_read(inquiries: Sequence[Inquiry], columns: Sequence[Hashable]) -> Sc
 
 
 def _clue(finding: Finding, share: float, layout: Layout, past: Past | None) -> Clue:
-    if finding.signal == "lines":
+    if finding.signal == BAD_LINES_SIGNAL:
         return Clue(
             replace(finding, suspects=(Suspects("The line could not be read", [IsBadLine()]),)), share
         )

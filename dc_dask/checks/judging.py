@@ -19,7 +19,7 @@ from dc_dask.scanning.sampling import Sample
 from dc_dask.signals.against_reference import reference_signals
 from dc_dask.signals.against_window import window_signals
 from dc_dask.signals.by_segment import SegmentSignal, segment_signals, struck_segments
-from dc_dask.signals.findings import Finding
+from dc_dask.signals.findings import BAD_LINES_SIGNAL, Finding
 from dc_dask.signals.judge import Verdict, findings_of, judge, rows_needed
 from dc_dask.signals.kernels import Sizes
 from dc_dask.signals.reference import Comparison, Reference
@@ -111,7 +111,7 @@ def judge_case(case: Case, settings: Settings) -> Judged:
         [each for each in verdicts if not isinstance(each.signal, SegmentSignal)], case.layout
     )
     plain = unreadable(case.summary, case.missing, settings) if case.summary.rows or not case.timeline else []
-    if any(finding.signal == "lines" for finding in plain):  # those lines are nulls in every column
+    if any(finding.signal == BAD_LINES_SIGNAL for finding in plain):  # those lines are nulls in every column
         judged = [each for each in judged if each[0].kind != "nulls"]
     judged = [(sentences.worded(finding, case.layout), verdict) for finding, verdict in judged]
     for struck, verdict in struck_segments(verdicts, [*plain, *(finding for finding, _ in judged)]):

@@ -8,7 +8,7 @@ from dataclasses import replace
 from dc_dask.measures.channels import ChannelKey
 from dc_dask.measures.layout import Layout
 from dc_dask.report.text import WRITERS, number, percent, shorten, visible
-from dc_dask.signals.findings import Change, Finding
+from dc_dask.signals.findings import BAD_LINES_SIGNAL, Change, Finding
 from dc_dask.summaries.states import BadLines
 
 _LONGEST_LABEL = 40
@@ -102,7 +102,7 @@ def too_many_bad_lines(bad: BadLines, rows: int) -> Finding:
     sentence = (
         f"{bad.count:,} of {rows:,} lines could not be read, more than are tolerated: {visible(bad.first[0])}"
     )
-    return Finding("format", sentence=sentence.rstrip("."), signal="lines")
+    return Finding("format", sentence=sentence.rstrip("."), signal=BAD_LINES_SIGNAL)
 
 
 def extra_note(names: Sequence[str], learns: bool) -> list[str]:

@@ -56,7 +56,9 @@ def _is_broken(series: Series, errors: Floats, middle_error: float, timeline: Ti
     least = np.where(is_comparable, _FLOORS * leeway.floor, np.inf)
     is_far = outward > np.maximum(_MIDDLE_ERRORS * middle_error, np.minimum(leeway.gross, least))
     is_seasonal = (members > 1) & (np.bincount(groups, is_far)[groups] == members)
-    is_broken = is_far & ~is_seasonal & ((timeline.rows[:-1] >= _FEWEST_ROWS) | (not series.columns))
+    sizes = np.zeros(len(timeline.batches))
+    sizes[series.places] = metric.sizes  # in a sparse column, far fewer than the rows
+    is_broken = is_far & ~is_seasonal & ((sizes[:-1] >= _FEWEST_ROWS) | (not series.columns))
     # A change that is not gross, and that has lasted up to the last batch, is how things are now.
     is_lasting = np.logical_and.accumulate((is_broken & (outward < leeway.gross))[::-1])[::-1]
     return is_broken & ~is_lasting if is_lasting.sum() >= RECENT else is_broken

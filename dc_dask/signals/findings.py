@@ -25,6 +25,7 @@ Kind = Literal[
 Unit = Literal["share", "number", "rows", "duration"]
 Item = TypeVar("Item")
 
+BAD_LINES_SIGNAL = "lines"
 _WHOLE_BATCH = ""
 _KINDS_OF_CHANGE: dict[str, Kind] = {"time": "time", "category": "labels", "id": "values", "nested": "schema"}
 

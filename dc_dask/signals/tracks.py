@@ -10,7 +10,7 @@ from dc_dask.measures.channels import Channel, Floats, LabelChannel, NumberChann
 from dc_dask.measures.measure import Measure
 from dc_dask.signals.window import Places, Timeline
 from dc_dask.summaries import keys
-from dc_dask.summaries.profile import RANKS, rank_of
+from dc_dask.summaries.profile import RANKS, fewest_rows_kept, rank_of
 from dc_dask.summaries.states import Counts, Hashes
 from dc_dask.summaries.summarizing import Cell
 
@@ -145,6 +145,8 @@ class Track:
         rows, listed = np.zeros((len(sizes), is_common.sum())), is_common[value]
         rows[batch[listed], is_common.cumsum()[value[listed]] - 1] = counts[listed]
         rarest = np.full(len(sizes), np.inf)
+        if not self.is_label:  # a batch that lists no number has none that is common enough
+            rarest[np.equal(sizes, 0)] = fewest_rows_kept(self.measure.private) - 1
         np.minimum.at(rarest, batch, counts.astype(np.float64))
         unlisted = np.minimum(rarest, self.present - np.bincount(batch, counts, len(sizes)))
         first_seen = np.bincount(batch[firsts], counts[firsts], len(sizes)).astype(np.float64)

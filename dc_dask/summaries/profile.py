@@ -114,9 +114,12 @@ def _shown(counts: Counts, rows: int, kept: int, before: list[Any]) -> Counts:
 
 
 def _kept_numbers(counts: Counts, private: bool) -> int:
+    return min(KEPT_NUMBERS, int(np.count_nonzero(counts.counts >= fewest_rows_kept(private))))
+
+
+def fewest_rows_kept(private: bool) -> int:
     """A number can be worked out from its hash, so none is kept that is alone, or rare and private."""
-    fewest = FEWEST_ROWS_TO_SHOW if private else 2
-    return min(KEPT_NUMBERS, int(np.count_nonzero(counts.counts >= fewest)))
+    return FEWEST_ROWS_TO_SHOW if private else 2
 
 
 def _repeats(sample: Distinct) -> Floats:

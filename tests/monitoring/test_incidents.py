@@ -1,5 +1,6 @@
 """Failures that last, acceptance, and loads that never came."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -115,3 +116,25 @@ def test_the_report_opens_with_incidents_and_draws_the_band(learner, tmp_path):
     assert f"dc-dask accept default {date(38)}" in top.text
     assert HOSTILE[0] in top.text
     assert "script" not in top.tags
+
+
+@pytest.mark.parametrize("accepted", [8, 9, 10])
+def test_any_day_of_an_incident_can_be_the_one_that_lasts(history, accepted):
+    def prices(day):
+        factor = 100 if day >= 8 else 1
+        return pd.DataFrame(
+            {"price": (np.random.default_rng([0, day]).lognormal(3, 0.4, 200) * factor).round(2)}
+        )
+
+    monitor = dc_dask.Monitor(history=history)
+    monitor.backfill({date(day): prices(day) for day in range(11)})
+    monitor.accept(date(accepted), lasting=True)
+    assert [monitor.check(prices(day), date(day)).passed for day in range(11, 14)] == [True] * 3
+
+
+def test_a_few_odd_cells_of_a_sparse_column_leave_no_past_day_out(history):
+    def with_tips(batch, day):
+        tips = np.random.default_rng(day).normal(100 if day == 20 else 5, 0.1, len(batch))
+        return batch.assign(tip=np.where(np.arange(len(batch)) < 6, tips, np.nan))
+
+    assert dc_dask.Monitor(history=history).learn(past(35, with_tips), batch_by="at") == []
