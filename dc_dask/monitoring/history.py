@@ -1,7 +1,7 @@
 """What a named monitor has recorded: its periods, and the checks of each."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,14 +12,14 @@ import sqlalchemy as sa
 from dc_dask.monitoring import schema
 from dc_dask.monitoring.database import Database
 from dc_dask.monitoring.ids import BatchId
-from dc_dask.monitoring.records import describe_error
-from dc_dask.monitoring.schema import checks, periods, runs
+from dc_dask.monitoring.records import ERROR, FAILED, LEARNED, PASSED, describe_error
+from dc_dask.monitoring.schema import IS_CURRENT, checks, periods, runs
 
 Row = dict[str, Any]
 
 _LIGHT = [column for column in checks.c if column.name not in ("overview", "result", "profile")]
 _LOOKUP_IDS = 500
-_IS_GOOD = checks.c.status.in_(["passed", "learned"]) | checks.c.accepted_at.is_not(None)
+_IS_GOOD = checks.c.status.in_([PASSED, LEARNED]) | checks.c.accepted_at.is_not(None)
 
 
 @dataclass(frozen=True)
@@ -51,15 +51,38 @@ class History:
         # A history that is only read is left at its version, since its reader may have no right to write.
         absent = [column.name for column in schema.ADDED_IN_VERSION_2 if self.database.version < 2]
         query = sa.select(*(sa.null().label(each.name) if each.name in absent else each for each in columns))
-        batches: dict[tuple[int, str], list[Row]] = {}
-        for row in self._rows(query.where(checks.c.monitor == self.monitor).order_by("period", "id")):
-            batches.setdefault((row["period"], row["batch_id"]), []).append(row)
         return [
             row | {"version": version}
-            for versions in batches.values()
+            for versions in self._batches(query.where(checks.c.monitor == self.monitor))
             for version, row in enumerate(versions, 1)
             if superseded or not row["superseded"]
         ]
+
+    def current(self, *names: str) -> list[Row]:
+        """Only these columns of each batch's current row, in no order."""
+        query = sa.select(checks.c[names]).where(checks.c.monitor == self.monitor, IS_CURRENT)
+        return self._rows(query)
+
+    def around_failures(self) -> list[Row]:
+        """The few `checks` that decide the incidents: the batches that ever failed, the one after each,
+        those of version 1, which have no position, and the newest row of each period.
+        """
+        failed, later = checks.alias(), checks.alias()
+        position = sa.func.coalesce(failed.c.position, 0)
+        following = sa.select(sa.func.min(later.c.position)).where(
+            later.c.monitor == self.monitor, later.c.period == failed.c.period, later.c.position > position
+        )
+        is_near = (checks.c.period == failed.c.period) & checks.c.position.in_(
+            [position, following.scalar_subquery()]
+        )
+        near = (
+            sa.select(checks.c.id)
+            .join_from(failed, checks, (checks.c.monitor == failed.c.monitor) & is_near)
+            .where(failed.c.monitor == self.monitor, failed.c.status.in_([FAILED, ERROR]))
+        )
+        ids = sa.union(near, self._ids(checks.c.position.is_(None)), self._newest_ids())
+        batches = self._batches(sa.select(*_LIGHT).where(checks.c.id.in_(ids)))
+        return [row for versions in batches for row in versions]
 
     def setup(self, baseline: str) -> bytes | None:
         query = sa.select(periods.c.setup).where(
@@ -93,13 +116,39 @@ class History:
 
     def period_of(self, batch: BatchId | None) -> Period | None:
         """That in which a batch, or else any, was last recorded."""
+        if batch:
+            known_as = (checks.c.identity == batch.identity, checks.c.batch_id == batch.shown)
+            is_candidate = checks.c.id.in_(sa.union(*map(self._ids, known_as)))
+        else:
+            is_candidate = checks.c.id.in_(self._newest_ids())
         query = (
-            sa.select(periods.c.baseline, periods.c.reference_rows, periods.c.notes)
-            .select_from(checks.join(periods))
-            .where(checks.c.monitor == self.monitor, _is_known_as(batch) if batch else sa.true())
+            sa.select(periods.c["baseline", "reference_rows", "notes"])
+            .join_from(checks, periods)
+            .where(is_candidate)
         )
         rows = self._rows(query.order_by(checks.c.id.desc()).limit(1))
         return Period(**rows[0]) if rows else None
+
+    def _ids(self, condition: sa.ColumnElement[bool]) -> sa.Select[Any]:
+        """The periods are named, since the indexes that serve a condition begin with them."""
+        numbers = sa.select(periods.c.period).where(periods.c.monitor == self.monitor)
+        return sa.select(checks.c.id).where(
+            checks.c.monitor == self.monitor, checks.c.period.in_(numbers), condition
+        )
+
+    def _newest_ids(self) -> sa.Select[Any]:
+        """One for each period."""
+        newest = sa.select(sa.func.max(checks.c.id)).where(
+            checks.c.monitor == self.monitor, checks.c.period == periods.c.period
+        )
+        return sa.select(newest.scalar_subquery()).where(periods.c.monitor == self.monitor)
+
+    def _batches(self, query: sa.Select[Any]) -> Iterable[list[Row]]:
+        """The versions of each batch, by period and then by when it first arrived."""
+        batches: dict[tuple[int, str], list[Row]] = {}
+        for row in self._rows(query.order_by("period", "id")):
+            batches.setdefault((row["period"], row["batch_id"]), []).append(row)
+        return batches.values()
 
     def _numbers(self, connection: sa.Connection) -> dict[str, int]:
         known = sa.select(periods.c.baseline, periods.c.period).where(periods.c.monitor == self.monitor)
@@ -116,10 +165,6 @@ def _fetch(connection: sa.Connection, query: sa.Select[Any]) -> list[Row]:
     return [dict(zip(names, row, strict=True)) for row in result.all()]
 
 
-def _is_known_as(batch: BatchId) -> sa.ColumnElement[bool]:
-    return (checks.c.identity == batch.identity) | (checks.c.batch_id == batch.shown)
-
-
 class Ledger:
     """One period, on one connection."""
 
@@ -127,7 +172,7 @@ class Ledger:
         self._connection = connection
         self._key = {"monitor": monitor, "period": period}
         self._ours = sa.select(*_LIGHT).where(checks.c.monitor == monitor, checks.c.period == period)
-        self._current = self._ours.where(checks.c.superseded == sa.false())
+        self._current = self._ours.where(IS_CURRENT)
 
     @cached_property
     def next_step(self) -> int:

@@ -109,7 +109,7 @@ def accept_recorded(history: History, batch_id: str, *, lasting: bool, note: str
     # A file's id is its whole path, but people name it by its date or by the end of that.
     meant = {
         row["batch_id"]
-        for row in history.checks()
+        for row in history.current("batch_id")
         if (
             time_in(row["batch_id"]) == batch.time if batch.is_time else row["batch_id"].endswith(batch.shown)
         )

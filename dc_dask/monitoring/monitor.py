@@ -21,7 +21,7 @@ from dc_dask.monitoring.fixed import FixedStandard
 from dc_dask.monitoring.history import History, Row
 from dc_dask.monitoring.ids import LONGEST_NAME_BYTES, BatchId, storable
 from dc_dask.monitoring.learning import LearningStandard
-from dc_dask.monitoring.overdue import overdue_batches
+from dc_dask.monitoring.overdue import OVERDUE_COLUMNS, overdue_batches
 from dc_dask.monitoring.partitions import stamp_partitions
 from dc_dask.monitoring.recording import Recorder
 from dc_dask.monitoring.records import ERROR, LEFT_OUT, OPEN, result_of, to_frame
@@ -160,12 +160,12 @@ class Monitor:
 
     def incidents(self) -> pd.DataFrame:
         """One row for each run of failures with one cause, oldest first."""
-        return incidents.to_frame(incidents.find_incidents(self._history.checks(superseded=True)))
+        return incidents.to_frame(incidents.find_incidents(self._history.around_failures()))
 
     def overdue(self, now: Any = None) -> list[str]:
         """The ids of batches whose period had ended by `now`, and that usually come but have not."""
         period, past = self._standard.calendar(self._history)
-        return overdue_batches(self._history.checks(), past, self._period or period, now)
+        return overdue_batches(self._history.current(*OVERDUE_COLUMNS), past, self._period or period, now)
 
     def history(self, *, superseded: bool = False) -> pd.DataFrame:
         """One row for each batch of each period. With `superseded`, also the rows that were replaced."""

@@ -13,12 +13,13 @@ from dc_dask.scanning.periods import SECONDS, guess_period, label_of, periods_of
 from dc_dask.signals.window import window_size
 
 NEVER_CAME = "It never came."
+OVERDUE_COLUMNS = ("batch_id", "batch_time", "status", "reason", "superseded")
 # A weekday or an hour is expected if it came at least this often, beside the one that came most reliably.
 _EXPECTED_PART = 1 / 2
 
 
 def overdue_batches(rows: Sequence[Row], past: Sequence[float], period: str | None, now: Any) -> list[str]:
-    """From a monitor's checks, and the times of the batches in its baseline."""
+    """From the `OVERDUE_COLUMNS` of a monitor's checks, and the times of the batches in its baseline."""
     current = [row for row in rows if not row["superseded"]]
     # An absence that was accepted is not overdue, but nor does it show that such batches come.
     excused = {row["batch_id"] for row in current if row["reason"] == NEVER_CAME}

@@ -111,19 +111,21 @@ checks = sa.Table(
     sa.Index("dc_dask_checks_by_batch", "monitor", "period", "batch_id"),
     sa.Index("dc_dask_checks_by_identity", "monitor", "period", "identity"),
     sa.Index("dc_dask_checks_in_order", "monitor", "period", "position", "id"),
+    sa.Index("dc_dask_checks_by_arrival", "monitor", "period", "id"),
+    sa.Index("dc_dask_checks_by_status", "monitor", "status"),
 )
 ADDED_IN_VERSION_2 = [
     periods.c.setup,
     *checks.c["identity", "batch_time", "position", "faults", "accepted_at", "lasting", "note", "profile"],
 ]
 
-_current = checks.c.superseded == sa.false()
+IS_CURRENT = checks.c.superseded == sa.false()
 sa.Index(
     "dc_dask_checks_one_current",
     *checks.c["monitor", "period", "batch_id"],
     unique=True,
-    sqlite_where=_current,
-    postgresql_where=_current,
+    sqlite_where=IS_CURRENT,
+    postgresql_where=IS_CURRENT,
 )
 
 runs = sa.Table(

@@ -46,7 +46,7 @@ def test_each_database_is_migrated_in_place(baseline, history, monitor):
     before = monitor.history()
     with sa.create_engine(history, poolclass=sa.NullPool).begin() as connection:
         schema.metadata.drop_all(connection, [schema.runs, schema.notices])
-        for index in ("by_identity", "in_order"):
+        for index in ("by_identity", "in_order", "by_arrival", "by_status"):
             connection.exec_driver_sql(f"DROP INDEX dc_dask_checks_{index}")
         for column in schema.ADDED_IN_VERSION_2:
             connection.exec_driver_sql(f"ALTER TABLE {column.table.name} DROP COLUMN {column.name}")
