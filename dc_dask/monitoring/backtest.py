@@ -107,7 +107,7 @@ def backtest(
         monitor = Monitor(baseline, Path(folder, "history.db"), **limits, **(vars(choices) if learns else {}))
         if learns and past is not None:
             monitor.learn(past, **splitting)
-        rows = list(monitor._backfill(later, batch_by, period, progress, accepting=learns))
+        rows = monitor._backfill(later, batch_by, period, progress, accepting=learns)
     return Backtest(baseline, to_frame(rows, without=("period", "checked_at", "superseded")))
 
 

@@ -41,12 +41,12 @@ class Database:
             Path(self.name).parent.mkdir(parents=True, exist_ok=True)
         elif self._sqlite and not os.path.exists(self.name):
             raise FileNotFoundError(f"There is no history at {self.name}.")
-        # A writer must see what the last holder of the lock wrote, whatever the server's default isolation.
         arguments: dict[str, object] = {"timeout": LOCK_SECONDS} if self._sqlite else {}
-        if (
-            url.drivername == "postgresql+psycopg"
-        ):  # a pooler such as PgBouncer would share prepared statements
-            arguments["prepare_threshold"] = None
+        if url.drivername == "postgresql+psycopg":
+            arguments["prepare_threshold"] = (
+                None  # a pooler such as PgBouncer would share prepared statements
+            )
+        # A writer must see what the last holder of the lock wrote, whatever the server's default isolation.
         isolation = "SERIALIZABLE" if self._sqlite else "READ COMMITTED"
         try:
             self._engine = sa.create_engine(

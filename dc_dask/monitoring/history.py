@@ -60,7 +60,9 @@ class History:
 
     def current(self, *names: str) -> list[Row]:
         """Only these columns of each batch's current row, in no order."""
-        query = sa.select(checks.c[names]).where(checks.c.monitor == self.monitor, IS_CURRENT)
+        query = sa.select(*(checks.c[name] for name in names)).where(
+            checks.c.monitor == self.monitor, IS_CURRENT
+        )
         return self._rows(query)
 
     def around_failures(self) -> list[Row]:
@@ -72,13 +74,17 @@ class History:
         following = sa.select(sa.func.min(later.c.position)).where(
             later.c.monitor == self.monitor, later.c.period == failed.c.period, later.c.position > position
         )
-        is_near = (checks.c.period == failed.c.period) & checks.c.position.in_(
-            [position, following.scalar_subquery()]
-        )
-        near = (
-            sa.select(checks.c.id)
-            .join_from(failed, checks, (checks.c.monitor == failed.c.monitor) & is_near)
-            .where(failed.c.monitor == self.monitor, failed.c.status.in_([FAILED, ERROR]))
+        has_failed = (failed.c.monitor == self.monitor, failed.c.status.in_([FAILED, ERROR]))
+        places = sa.union(
+            *(
+                sa.select(failed.c.period, at.label("position")).where(*has_failed)
+                for at in (position, following.scalar_subquery())
+            )
+        ).subquery()
+        near = sa.select(checks.c.id).where(
+            checks.c.monitor == self.monitor,
+            checks.c.period == places.c.period,
+            checks.c.position == places.c.position,
         )
         ids = sa.union(near, self._ids(checks.c.position.is_(None)), self._newest_ids())
         batches = self._batches(sa.select(*_LIGHT).where(checks.c.id.in_(ids)))
@@ -122,7 +128,7 @@ class History:
         else:
             is_candidate = checks.c.id.in_(self._newest_ids())
         query = (
-            sa.select(periods.c["baseline", "reference_rows", "notes"])
+            sa.select(periods.c.baseline, periods.c.reference_rows, periods.c.notes)
             .join_from(checks, periods)
             .where(is_candidate)
         )
@@ -176,7 +182,7 @@ class Ledger:
 
     @cached_property
     def next_step(self) -> int:
-        return (self._connection.scalar(self._ours.with_only_columns(sa.func.max(checks.c.step))) or 0) + 1
+        return self._highest(checks.c.step) + 1
 
     def versions(self, batch: BatchId, fingerprint: str | None = None) -> list[Row]:
         """Every row of a batch, the current one first."""
@@ -189,10 +195,8 @@ class Ledger:
 
     def find(self, batch: BatchId) -> Row | None:
         """The current row of a batch, which may also be named as it is shown."""
-        return next(
-            iter(self.versions(batch) or self._rows(self._current.where(checks.c.batch_id == batch.shown))),
-            None,
-        )
+        versions = self.versions(batch)
+        return versions[0] if versions else self._shown_as(batch.shown)
 
     def current(self, identities: Sequence[str]) -> dict[str, Row]:
         return {
@@ -208,21 +212,15 @@ class Ledger:
         if versions:
             return {name: versions[0][name] for name in ("batch_id", "identity", "batch_time", "position")}
         names = itertools.chain([batch.shown], (f"{batch.shown} ({number})" for number in itertools.count(2)))
-        free = next(name for name in names if not self._rows(self._current.where(checks.c.batch_id == name)))
-        position = batch.time
-        if position is None:
-            position = (
-                self._connection.scalar(self._ours.with_only_columns(sa.func.max(checks.c.position))) or 0
-            ) + 1
+        free = next(name for name in names if self._shown_as(name) is None)
+        position = self._highest(checks.c.position) + 1 if batch.time is None else batch.time
         return {"batch_id": free, "identity": batch.identity, "batch_time": batch.time, "position": position}
 
     def before(self, position: float, batch_id: str, count: int) -> list[Row]:
         """In order: the last batches with a profile before this one, and the last good ones, however old."""
-        earlier = self._latest.where(checks.c.position <= position, checks.c.batch_id != batch_id).limit(
-            count
-        )
-        rows = {row["id"]: row for query in (earlier, earlier.where(_IS_GOOD)) for row in self._rows(query)}
-        return sorted(rows.values(), key=lambda row: (row["position"], row["id"]))
+        earlier = self._latest.where(checks.c.position <= position, checks.c.batch_id != batch_id)
+        rows = self._rows(earlier.limit(count)) + self._rows(earlier.where(_IS_GOOD).limit(count))
+        return sorted({row["id"]: row for row in rows}.values(), key=lambda row: (row["position"], row["id"]))
 
     def latest_good(self) -> list[Row]:
         return self._rows(self._latest.where(_IS_GOOD).limit(1))
@@ -245,7 +243,7 @@ class Ledger:
         if row.get("step"):
             self.next_step = row["step"] + 1
         fresh = {name: row[name] for name in row.keys() - {"id", "superseded", "checked_at"}}
-        self._connection.execute(checks.insert(), {**fresh, **self._key})
+        self._connection.execute(checks.insert(), fresh | self._key)
         return self._rows(self._current.where(checks.c.batch_id == row["batch_id"]))[0]
 
     def append_unchecked(self, batch: BatchId, reason: str) -> Row:
@@ -262,6 +260,13 @@ class Ledger:
             return False
         self._connection.execute(periods.update().where(*ours).values(setup=setup))
         return True
+
+    def _shown_as(self, batch_id: str) -> Row | None:
+        rows = self._rows(self._current.where(checks.c.batch_id == batch_id))
+        return rows[0] if rows else None
+
+    def _highest(self, column: sa.Column[Any]) -> Any:
+        return self._connection.scalar(self._ours.with_only_columns(sa.func.max(column))) or 0
 
     @property
     def _latest(self) -> sa.Select[Any]:

@@ -12,7 +12,7 @@ from dc_dask.monitoring.history import History, Period, Row
 from dc_dask.monitoring.ids import BatchId
 from dc_dask.monitoring.learning import LEARNING
 from dc_dask.monitoring.overdue import NEVER_CAME
-from dc_dask.monitoring.records import ACCEPTED, ERROR, FAILED, LEFT_OUT, causes_of
+from dc_dask.monitoring.records import ACCEPTED, ERROR, FAILED, LEFT_OUT, cause_of, causes_of
 from dc_dask.report.text import visible
 from dc_dask.scanning.periods import time_in
 from dc_dask.signals.findings import Cause
@@ -41,12 +41,14 @@ class Incident:
     def acceptance(self) -> Row | None:
         """The accepted batch that settles it: its last, or any that was accepted as lasting since."""
         last = self.rows[-1]
-        settling = (
-            row for row in reversed(self.rows) if row["accepted_at"] and (row is last or row["lasting"])
-        )
-        return next(
-            (row for row in settling if row["accepted_at"] >= last["checked_at"] or row is last), None
-        )
+        if last["accepted_at"]:
+            return last
+        lasting = (row for row in reversed(self.rows) if row["accepted_at"] and row["lasting"])
+        return next((row for row in lasting if row["accepted_at"] >= last["checked_at"]), None)
+
+    def was_accepted_before(self, row: Row) -> bool:
+        acceptance = self.acceptance
+        return acceptance is not None and acceptance["accepted_at"] < row["checked_at"]
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -134,44 +136,35 @@ def _incidents_of(rows: list[Row]) -> list[Incident]:
     batches = [list(versions) for _, versions in itertools.groupby(rows, key=lambda row: row["batch_id"])]
     # Rows of version 1 have no position, and come first in their order of arrival.
     batches.sort(key=lambda versions: versions[-1]["position"] or 0)
-    found, running = [], list[Incident]()
+    found: list[Incident] = []
+    running: list[Incident] = []
     for versions in batches:
-        failed = next((row for row in reversed(versions) if row["status"] in (FAILED, ERROR)), None)
-        causes = causes_of(failed) if failed else []
-        if failed:  # whatever failed again after it was accepted is news
-            running = [
-                each
-                for each in running
-                if not (each.acceptance and each.acceptance["accepted_at"] < failed["checked_at"])
-            ]
-        if failed and failed["status"] == ERROR and not failed["superseded"]:
-            going_on = [incident for incident in running if incident.shares(causes[0])]
-            waiting = [
-                incident for incident in running if incident not in going_on
-            ]  # it says nothing of those
-        else:
-            going_on, waiting = [incident for incident in running if any(map(incident.shares, causes))], []
-        if failed and (
-            fresh := [cause for cause in causes if not any(each.shares(cause) for each in going_on)]
-        ):
-            reason = _reason(failed, fresh) if going_on else failed["reason"]
-            going_on.append(Incident(fresh, reason))
-            found.append(going_on[-1])
-        for incident in going_on:
-            assert failed is not None
-            incident.rows.append(failed)
-        running = going_on + waiting
+        failures = [row for row in versions if row["status"] in (FAILED, ERROR)]
+        earlier, running = running, _running_after(failures[-1], running) if failures else []
+        found += [incident for incident in running if incident not in earlier]
     for incident in found:
         is_open = incident in running and not incident.rows[-1]["superseded"]
         incident.status = ACCEPTED if incident.acceptance else OPEN if is_open else ENDED
     return found
 
 
+def _running_after(failed: Row, running: list[Incident]) -> list[Incident]:
+    """Adds the batch to the incidents that it continues, and starts one for its other causes."""
+    causes = causes_of(failed)
+    # Whatever failed again after it was accepted is news.
+    unsettled = [each for each in running if not each.was_accepted_before(failed)]
+    going_on = [each for each in unsettled if any(map(each.shares, causes))]
+    # A batch that could not be checked says nothing of the other incidents.
+    is_unchecked = failed["status"] == ERROR and not failed["superseded"]
+    waiting = [each for each in unsettled if each not in going_on] if is_unchecked else []
+    if fresh := [cause for cause in causes if not any(each.shares(cause) for each in going_on)]:
+        going_on.append(Incident(fresh, _reason(failed, fresh) if going_on else failed["reason"]))
+    for incident in going_on:
+        incident.rows.append(failed)
+    return going_on + waiting
+
+
 def _reason(row: Row, causes: list[Cause]) -> str:
     """What a batch that failed for several causes says of these."""
-    sentences = [
-        fault["sentence"]
-        for fault in row["faults"] or ()
-        if Cause(fault["kind"], tuple(fault["columns"])) in causes
-    ]
+    sentences = [fault["sentence"] for fault in row["faults"] or () if cause_of(fault) in causes]
     return f"{'. '.join(sentences)}." if sentences else row["reason"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -35,9 +36,29 @@ from dc_dask.summaries.summary import Summary
 LEARNING = Period("learning", 0, [])
 _NOTHING = Layout([], for_window=True)
 _NO_PROFILE = Profile(0, 0, {})
+_POSITION = attrgetter("position")
 # An empty batch may pass once this many were accepted, and then only if its season's size allows.
 _FEWEST_EMPTY = 2
 _CACHED_PROFILES = 2 * HOURLY_WINDOW_BATCHES
+
+
+class Profiles:
+    """A row's profile never changes, so it is fetched and decoded once."""
+
+    def __init__(self) -> None:
+        # With the fingerprint, since a history that is deleted and made anew uses its ids again.
+        self._decoded: dict[tuple[int, str], Profile] = {}
+
+    def batches_of(self, rows: list[Row], ledger: Ledger) -> list[PastBatch]:
+        key_of = {row["id"]: (row["id"], row["fingerprint"]) for row in rows}
+        known = self._decoded
+        profiles = {key: known[key] for key in key_of.values() if key in known}
+        unknown = [number for number, key in key_of.items() if key not in profiles]
+        profiles |= {
+            key_of[number]: decode(stored, Profile) for number, stored in ledger.profiles(unknown).items()
+        }
+        self._decoded = profiles if len(known) > _CACHED_PROFILES else known | profiles
+        return [_past_batch(row, profiles[key_of[row["id"]]]) for row in rows]
 
 
 class LearningStandard:
@@ -46,17 +67,17 @@ class LearningStandard:
     def __init__(self, choices: Choices, period: str | None, settings: Settings) -> None:
         self._choices, self._period, self._settings = choices, period, settings
         self._decoded: tuple[bytes | None, Setup] = (None, Setup())
-        self._profiles: dict[tuple[int, str], Profile] = {}
+        self._profiles = Profiles()
 
     def latest_layout(self, history: History) -> Layout:
-        return self._setup(history.setup(LEARNING.baseline)).layout or _NOTHING
+        return self._stored_setup(history).layout or _NOTHING
 
     def columns(self, history: History) -> tuple[list[str], list[Hashable]]:
-        setup = self._setup(history.setup(LEARNING.baseline))
+        setup = self._stored_setup(history)
         return setup.layout.columns if setup.layout else [], setup.choices.named
 
     def calendar(self, history: History) -> tuple[str | None, list[float]]:
-        return self._setup(history.setup(LEARNING.baseline)).period, []
+        return self._stored_setup(history).period, []
 
     def read(
         self, arrivals: Arrivals, history: History, *, record: bool, learning: bool = False
@@ -74,6 +95,9 @@ class LearningStandard:
         rounds = arrivals.summarize(scan_for, most, latest=learning)
         return rounds, Learner(layout, setup.period, settings, self._profiles)
 
+    def _stored_setup(self, history: History) -> Setup:
+        return self._setup(history.setup(LEARNING.baseline))
+
     def _setup(self, stored: bytes | None) -> Setup:
         if stored != self._decoded[0]:
             self._decoded = (stored, decode(stored, Setup) if stored else Setup())
@@ -84,7 +108,7 @@ class LearningStandard:
         while True:
             stored = history.setup(LEARNING.baseline)
             with history.reading(LEARNING) as ledger:
-                latest = _past_batches(ledger.latest_good(), ledger, self._profiles)
+                latest = self._profiles.batches_of(ledger.latest_good(), ledger)
             setup = self._setup(stored).fitted(arrivals, latest[0] if latest else None, self._settings.seed)
             if isinstance(arrivals, SplitTable) and setup.period is None and arrivals.is_dated:
                 setup = setup.choosing(Choices(), arrivals.batching.period)
@@ -102,10 +126,10 @@ class Learner:
     layout: Layout
     period: str | None
     settings: Settings
-    profiles: dict[tuple[int, str], Profile]
+    profiles: Profiles
 
     def judge(self, summary: Summary, placed: Row, ledger: Ledger) -> Row:
-        today = PastBatch(placed["batch_id"], placed["batch_time"], placed["position"], _NO_PROFILE)
+        today = _placed_batch(placed, _NO_PROFILE)
         window = self._window(ledger, today)
         profile = Profile.of(summary, self.layout, [batch.profile for batch in window.batches])
         today = msgspec.structs.replace(today, profile=profile)
@@ -132,22 +156,17 @@ class Learner:
     def learn(self, summaries: Sequence[tuple[Summary, Row]], ledger: Ledger) -> list[Row]:
         """The rows for batches that are taken on trust, apart from their gross faults."""
         profiles = profiles_of((summary for summary, _ in summaries), self.layout)
-        fresh = [
-            PastBatch(placed["batch_id"], placed["batch_time"], placed["position"], profile)
-            for (_, placed), profile in zip(summaries, profiles, strict=True)
-        ]
+        fresh = [_placed_batch(placed, each) for (_, placed), each in zip(summaries, profiles, strict=True)]
         if not fresh:
             return []
         ids = {batch.id for batch in fresh}
         known = [
-            each for each in self._window(ledger, max(fresh, key=_position)).batches if each.id not in ids
+            each for each in self._window(ledger, max(fresh, key=_POSITION)).batches if each.id not in ids
         ]
-        batches = sorted([*known, *fresh], key=_position)
+        batches = sorted([*known, *fresh], key=_POSITION)
         window, unusual = without_broken(self.layout, Window(batches, self._period_of(batches)))
-        faults, reasons = (
-            {each.id: each.faults for each in window.batches},
-            {each.batch: each.how for each in unusual},
-        )
+        faults = {each.id: each.faults for each in window.batches}
+        reasons = {each.batch: each.how for each in unusual}
         return [
             {
                 "status": LEFT_OUT if batch.id in reasons else LEARNED,
@@ -160,12 +179,12 @@ class Learner:
 
     def _window(self, ledger: Ledger, today: PastBatch) -> Window:
         rows = ledger.before(today.position, today.id, window_size(self.period))
-        batches = _past_batches(rows, ledger, self.profiles)
+        batches = self.profiles.batches_of(rows, ledger)
         period = self._period_of([*batches, today])
+        # Batches that turn out to be hourly need a longer window.
         if window_size(period) > window_size(self.period) and len(rows) >= WINDOW_BATCHES:
-            batches = _past_batches(
-                ledger.before(today.position, today.id, window_size(period)), ledger, self.profiles
-            )
+            rows = ledger.before(today.position, today.id, window_size(period))
+            batches = self.profiles.batches_of(rows, ledger)
         return Window(batches, period, rolls=True)
 
     def _period_of(self, batches: list[PastBatch]) -> str | None:
@@ -185,33 +204,18 @@ class Learner:
         return keys.cells(self.layout.by_name[name].channels[0].key) in batch.profile.states
 
 
-def _position(batch: PastBatch) -> float:
-    return batch.position
+def _past_batch(row: Row, profile: Profile) -> PastBatch:
+    causes, is_accepted = causes_of(row), row["accepted_at"] is not None
+    return PastBatch(
+        row["batch_id"],
+        row["batch_time"],
+        row["position"],
+        profile,
+        faults=[] if is_accepted else causes,
+        odd=causes if is_accepted and not row["lasting"] else [],
+        renews=causes if row["lasting"] else [],
+    )
 
 
-def _past_batches(rows: list[Row], ledger: Ledger, cache: dict[tuple[int, str], Profile]) -> list[PastBatch]:
-    """A row's profile never changes, so it is decoded once."""
-    profiles = {row["id"]: cache.get((row["id"], row["fingerprint"])) for row in rows}
-    for number, stored in ledger.profiles(
-        [number for number, known in profiles.items() if known is None]
-    ).items():
-        profiles[number] = decode(stored, Profile)
-    if len(cache) > _CACHED_PROFILES:
-        cache.clear()
-    batches = []
-    for row in rows:
-        profile, causes, is_accepted = profiles[row["id"]], causes_of(row), row["accepted_at"] is not None
-        assert profile is not None
-        cache[row["id"], row["fingerprint"]] = profile
-        batches.append(
-            PastBatch(
-                row["batch_id"],
-                row["batch_time"],
-                row["position"],
-                profile,
-                faults=[] if is_accepted else causes,
-                odd=causes if is_accepted and not row["lasting"] else [],
-                renews=causes if row["lasting"] else [],
-            )
-        )
-    return batches
+def _placed_batch(placed: Row, profile: Profile) -> PastBatch:
+    return PastBatch(placed["batch_id"], placed["batch_time"], placed["position"], profile)

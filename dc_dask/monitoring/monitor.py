@@ -3,10 +3,10 @@
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -24,7 +24,7 @@ from dc_dask.monitoring.learning import LearningStandard
 from dc_dask.monitoring.overdue import OVERDUE_COLUMNS, overdue_batches
 from dc_dask.monitoring.partitions import stamp_partitions
 from dc_dask.monitoring.recording import Recorder
-from dc_dask.monitoring.records import ERROR, LEFT_OUT, OPEN, result_of, to_frame
+from dc_dask.monitoring.records import ERROR, LEFT_OUT, NEW, UNEXPLAINED, result_of, to_frame
 from dc_dask.monitoring.reporting import write_report
 from dc_dask.scanning.periods import period_code
 from dc_dask.signals.settings import DEFAULT_TOLERANCE, Tolerance, read_settings
@@ -33,6 +33,14 @@ from dc_dask.sources.opening import open_source
 from dc_dask.sources.source import Source
 
 COMMIT_SECONDS = 1.0
+
+
+class _Incoming(NamedTuple):
+    """What must be read; the rows of the files that need not be; and the stamps of all files."""
+
+    arrivals: Arrivals
+    untouched: dict[BatchId, Row]
+    stamps: dict[BatchId, str | None]
 
 
 class Monitor:
@@ -64,10 +72,8 @@ class Monitor:
     ) -> None:
         self.name = storable(name, "name", LONGEST_NAME_BYTES)
         self._period, self._encoding = period and period_code(period), encoding
-        choices, settings = (
-            Choices(columns, ignore, types, key, private, segment_by),
-            read_settings(tolerance, robustness, alpha, seed),
-        )
+        choices = Choices(columns, ignore, types, key, private, segment_by)
+        settings = read_settings(tolerance, robustness, alpha, seed)
         self._standard: FixedStandard | LearningStandard
         self.baseline = None if baseline is None else _baseline(baseline, choices, seed, encoding)
         if self.baseline is None:
@@ -103,10 +109,10 @@ class Monitor:
             raise ValueError(
                 "A monitor with a baseline does not learn. Leave the baseline out, or fit a new one."
             )
-        arrivals, _, stamps = self._arrivals(batches, batch_by, period, progress, skip_untouched=False)
-        (found,), learner = self._standard.read(arrivals, self._history, record=True, learning=True)
+        incoming = self._incoming(batches, batch_by, period, progress)
+        (found,), learner = self._standard.read(incoming.arrivals, self._history, record=True, learning=True)
         with self._history.recording(self._standard.period) as ledger:
-            rows = Recorder(ledger, learner, self._settings).learn(self._by_id(found), stamps)
+            rows = Recorder(ledger, learner, self._settings).learn(self._by_id(found), incoming.stamps)
         return [
             row["batch_id"] for row in rows if row["status"] in (LEFT_OUT, ERROR) and not row["accepted_at"]
         ]
@@ -151,8 +157,8 @@ class Monitor:
         or by day). The column `new` tells the rows that this call added. A batch that can't be checked has
         the status "error" and does not stop the others.
         """
-        rows = list(self._backfill(batches, batch_by, period, progress))
-        return to_frame(rows).assign(new=["new" in row for row in rows])
+        rows = self._backfill(batches, batch_by, period, progress)
+        return to_frame(rows).assign(new=[NEW in row for row in rows])
 
     def accept(self, batch_id: Hashable, *, lasting: bool = False, note: str | None = None) -> None:
         """Say that a failed batch was fine. With `lasting`, what it changed is the new normal."""
@@ -188,8 +194,7 @@ class Monitor:
         """The tables of some `batches`, given as to `backfill`, by the ids that it returned."""
         if not ids:
             return {}
-        arrivals, _, _ = self._arrivals(batches, batch_by, None, False, skip_untouched=False)
-        return arrivals.tables(ids)
+        return self._incoming(batches, batch_by, period=None, progress=False).arrivals.tables(ids)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the history as one offline HTML page, to a path or any fsspec URL."""
@@ -203,14 +208,15 @@ class Monitor:
         progress: bool,
         *,
         accepting: bool = False,
-    ) -> Iterator[Row]:
+    ) -> list[Row]:
         """Many rows share a commit, but never so many that a kill loses much."""
-        arrivals, untouched, stamps = self._arrivals(batches, batch_by, period, progress, skip_untouched=True)
+        arrivals, untouched, stamps = self._incoming(batches, batch_by, period, progress, skip_untouched=True)
         rounds, judge = self._standard.read(arrivals, self._history, record=True)
         rows = dict(untouched)
         for found in rounds:
-            waiting = deque(self._by_id(found).items() if found or not rows else ())
-            ids = list(found)
+            if rows and not found:  # nothing has changed, which is no error
+                continue
+            waiting, ids = deque(self._by_id(found).items()), list(found)
             found.clear()  # each summary is freed once it is recorded
             while waiting:
                 with self._history.recording(self._standard.period) as ledger:
@@ -220,33 +226,34 @@ class Monitor:
                         key, arrival = waiting.popleft()
                         rows[key] = recorder.backfill(key, arrival, stamps.get(key), accepting=accepting)
             self._explain({given: rows[self._id(given)] for given in ids}, arrivals)
-        return (rows[key] for key in stamps or rows)
+        return [rows[key] for key in stamps or rows]
 
     def _explain(self, rows: Mapping[Any, Row], arrivals: Arrivals) -> None:
         """Amends the rows, here and in the history. The read is done outside its lock."""
-        verdicts = {key: judged for key, row in rows.items() if (judged := row.pop(OPEN, None))}
+        verdicts = {key: judged for key, row in rows.items() if (judged := row.pop(UNEXPLAINED, None))}
         for explained in explanations(verdicts, arrivals):
             for key, changes in explained.items():
                 rows[key].update(changes)
-            if recorded := [key for key in explained if "new" in rows[key]]:
+            if recorded := [key for key in explained if NEW in rows[key]]:
                 with self._history.recording(self._standard.period) as ledger:
                     for key in recorded:
                         ledger.amend(rows[key], **explained[key])
 
-    def _arrivals(
+    def _incoming(
         self,
         batches: Any,
         batch_by: Hashable | None,
         period: str | None,
         progress: bool,
         *,
-        skip_untouched: bool,
-    ) -> tuple[Arrivals, dict[BatchId, Row], dict[BatchId, str | None]]:
-        """What must be read; the rows of the files that need not be; and the stamps of all files."""
+        skip_untouched: bool = False,
+    ) -> _Incoming:
         if batch_by is not None:
             source = self._opener(batch_by)(batches)
             own = self._standard.calendar(self._history)[0] if self.baseline is None else self._period
-            return SplitTable.of(source, batch_by, period_code(period or own or "D"), progress), {}, {}
+            return _Incoming(
+                SplitTable.of(source, batch_by, period_code(period or own or "D"), progress), {}, {}
+            )
         stamps: dict[BatchId, str | None] = {}
         untouched: dict[BatchId, Row] = {}
         if not isinstance(batches, Mapping):
@@ -257,7 +264,7 @@ class Monitor:
                 untouched = Recorder.untouched(ledger, stamps, self._settings)
         tables = {key: table for key, table in self._by_id(batches).items() if key not in untouched}
         ordered = tables if self.baseline else {key: tables[key] for key in _in_time_order(tables)}
-        return SeparateTables(ordered, self._opener(), progress), untouched, stamps
+        return _Incoming(SeparateTables(ordered, self._opener(), progress), untouched, stamps)
 
     def _opener(self, *wanted: Hashable) -> Callable[[Any], Source]:
         expected, named = self._standard.columns(self._history)
@@ -270,8 +277,9 @@ class Monitor:
         named: dict[str, tuple[BatchId, Any]] = {}
         for batch_id, batch in batches.items():
             key = self._id(batch_id)
-            if named.setdefault(key.identity, (key, batch))[0] is not key:
+            if key.identity in named:
                 raise ValueError(f"Two batches have the id {key.shown!r}.")
+            named[key.identity] = key, batch
         if not named:
             raise ValueError("There is no batch to check.")
         return dict(named.values())
@@ -283,8 +291,7 @@ def _baseline(baseline: Any, choices: Choices, seed: int | None, encoding: str |
     if Baseline.is_fitted(baseline):
         raise ValueError(
             "`columns`, `ignore`, `types`, `key`, `private` and `segment_by` are settled when a baseline is "
-            "fitted. "
-            "Give them to `Baseline.fit`, or leave the baseline out."
+            "fitted. Give them to `Baseline.fit`, or leave the baseline out."
         )
     return Baseline.fit(baseline, seed=seed, encoding=encoding, **vars(choices))
 

@@ -10,7 +10,7 @@ from dc_dask.monitoring.fixed import FixedStandard
 from dc_dask.monitoring.history import Ledger, Row
 from dc_dask.monitoring.ids import BatchId
 from dc_dask.monitoring.learning import Learner
-from dc_dask.monitoring.records import ERROR, FAILED, LEARNED, LEFT_OUT, OPEN, describe_error
+from dc_dask.monitoring.records import ERROR, FAILED, LEARNED, LEFT_OUT, NEW, UNEXPLAINED, describe_error
 from dc_dask.stats.errors import InsufficientDataError
 from dc_dask.summaries.summary import Summary
 
@@ -46,7 +46,9 @@ class Recorder:
         if row["status"] in _UNJUDGED:  # it stays among the past batches, but the caller wants a verdict
             assert isinstance(arrival, Summary)
             return self.judge.judge(arrival, row, self.ledger) | {"accepted_at": row["accepted_at"]}, None
-        return row if "result" in row or error else row | self.ledger.load(row), error
+        if not error and "result" not in row:
+            row |= self.ledger.load(row)
+        return row, error
 
     def backfill(self, batch: BatchId, arrival: Arrival, stamp: str | None, *, accepting: bool) -> Row:
         row, _ = self._take(batch, arrival, stamp, record=True)
@@ -57,28 +59,27 @@ class Recorder:
     def learn(self, arrivals: Mapping[BatchId, Arrival], stamps: Mapping[BatchId, str | None]) -> list[Row]:
         """Each batch's row. One that was judged, or learned with the same data, stays as it is."""
         assert isinstance(self.judge, Learner)
-        rows, summarized = {}, {}
+        rows: list[Row] = []
+        summarized: list[tuple[Summary, Row]] = []
         for batch, arrival in arrivals.items():
             versions = self.ledger.versions(batch)
             current = versions[0] if versions else None
             if current and (_has_data(current, arrival) or current["status"] not in (*_UNJUDGED, ERROR)):
-                rows[batch] = current
+                rows.append(current)
                 continue
             row = self.ledger.place(batch, versions) | self._marks(arrival, stamps.get(batch))
             if isinstance(arrival, Exception):
                 row |= describe_error(arrival, None)
             else:
-                count = _rows_of(arrival)
-                row |= {"status": LEARNED, "reason": "Too old to learn from.", "rows": count}
-            rows[batch] = self.ledger.append({"drifted_columns": [], "drifted_pairs": []} | row, current)
+                # Those that have a summary are amended below.
+                row |= {"status": LEARNED, "reason": "Too old to learn from.", "rows": _rows_of(arrival)}
+            rows.append(self.ledger.append({"drifted_columns": [], "drifted_pairs": []} | row, current))
             if isinstance(arrival, Summary):
-                summarized[batch] = (arrival, rows[batch])
-        for batch, learned in zip(
-            summarized, self.judge.learn(list(summarized.values()), self.ledger), strict=True
-        ):
-            self.ledger.amend(rows[batch], **learned)
-            rows[batch] |= learned
-        return list(rows.values())
+                summarized.append((arrival, rows[-1]))
+        for (_, row), learned in zip(summarized, self.judge.learn(summarized, self.ledger), strict=True):
+            self.ledger.amend(row, **learned)
+            row.update(learned)
+        return rows
 
     def _take(
         self, batch: BatchId, arrival: Arrival, stamp: str | None, *, record: bool
@@ -104,8 +105,8 @@ class Recorder:
             return current, error
         if not record:
             return row, error
-        unexplained = {OPEN: row.pop(OPEN, None), "new": True}
-        return self.ledger.append(row, superseding=current) | unexplained, error
+        verdict = row.pop(UNEXPLAINED, None)
+        return self.ledger.append(row, superseding=current) | {NEW: True, UNEXPLAINED: verdict}, error
 
     def _judged(self, arrival: Arrival, placed: Row) -> tuple[Row, Exception | None]:
         if isinstance(arrival, Exception):

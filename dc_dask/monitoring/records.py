@@ -20,7 +20,8 @@ PASSED, FAILED, ERROR = "passed", "failed", "error"
 LEARNED, LEFT_OUT = "learned", "left out"
 ACCEPTED = "accepted"
 MOST_CHARTS = 4
-OPEN = "open"
+# Marks on a row in memory: that this call added it, and a verdict that its rows could explain further.
+NEW, UNEXPLAINED = "new", "unexplained"
 _SUSPECTS = "suspects"
 
 _COPIED = (
@@ -53,13 +54,12 @@ _FRAME_TYPES = {
 
 
 def describe_verdict(judged: Judged, step: int | None) -> dict[str, Any]:
-    """A row, and under `OPEN` the verdict itself if the batch's rows could explain it further."""
     faults = [
         {"kind": each.kind, "columns": list(each.columns), "sentence": visible(each.sentence)}
         for each in judged.faults
     ]
     row = describe_result(_stored(judged.result), step)
-    return row | {"faults": faults, OPEN: judged if judged.inquiry.search else None}
+    return row | {"faults": faults, UNEXPLAINED: judged if judged.inquiry.search else None}
 
 
 def describe_result(result: Mapping[str, Any], step: int | None) -> dict[str, Any]:
@@ -108,12 +108,16 @@ def describe_error(error: Exception, rows: int | None) -> dict[str, Any]:
     }
 
 
+def cause_of(fault: Mapping[str, Any]) -> Cause:
+    return Cause(fault["kind"], tuple(fault["columns"]))
+
+
 def causes_of(row: Mapping[str, Any]) -> list[Cause]:
     """What a batch failed on, or was left out for."""
     if row["status"] in (PASSED, LEARNED):
         return []
     if row["faults"]:
-        return list(dict.fromkeys(Cause(fault["kind"], tuple(fault["columns"])) for fault in row["faults"]))
+        return list(dict.fromkeys(map(cause_of, row["faults"])))
     # An error has no findings, nor has a row of version 1.
     causes = [Cause("values", (name,)) for name in row["drifted_columns"]]
     causes += [Cause("relationship", tuple(pair)) for pair in row["drifted_pairs"]]

@@ -1,6 +1,7 @@
 """What a learning monitor measures: fitted on its first batches, and kept up as columns come and change."""
 
 from collections.abc import Callable
+from typing import Any
 
 import msgspec
 
@@ -14,7 +15,7 @@ from dc_dask.measures.layout import AnyMeasure, Layout
 from dc_dask.measures.segmenting import MOST_SEGMENTS, Segmenting
 from dc_dask.monitoring.arrivals import Arrivals
 from dc_dask.signals.window import PastBatch
-from dc_dask.sources.names import Names, listed, match_columns
+from dc_dask.sources.names import listed, match_columns
 from dc_dask.summaries import keys
 from dc_dask.summaries.states import Sum
 from dc_dask.summaries.summarizing import Cell
@@ -39,25 +40,14 @@ class Setup(msgspec.Struct, frozen=True):
     segmentings: int = 0
 
     def choosing(self, given: Choices, period: str | None) -> "Setup":
-        def names(value: Names) -> list[str]:
-            return list(map(str, listed(value)))
-
-        return msgspec.structs.replace(
-            self,
-            period=period or self.period,
-            columns=self.columns if given.columns is None else names(given.columns),
-            ignore=self.ignore if given.ignore is None else names(given.ignore),
-            types=self.types
-            if given.types is None
-            else {str(name): kind for name, kind in given.types.items()},
-            key=self.key if given.key is None else names(given.key),
-            segment_by=self.segment_by if given.segment_by is None else names(given.segment_by),
-            private=self.private
-            if given.private is None
-            else given.private
-            if isinstance(given.private, bool)
-            else names(given.private),
-        )
+        changes: dict[str, Any] = {"period": period or self.period}
+        for name in ("columns", "ignore", "key", "segment_by", "private"):
+            if (value := getattr(given, name)) is not None:
+                is_switch = name == "private" and isinstance(value, bool)
+                changes[name] = value if is_switch else list(map(str, listed(value)))
+        if given.types is not None:
+            changes["types"] = {str(name): kind for name, kind in given.types.items()}
+        return msgspec.structs.replace(self, **changes)
 
     def fitted(self, arrivals: Arrivals, latest: PastBatch | None, seed: int) -> "Setup":
         """With a layout that covers the arrivals' columns. `latest` is the last batch that was good."""
@@ -68,7 +58,7 @@ class Setup(msgspec.Struct, frozen=True):
                 draws.append(arrivals.draw(names, seed))
             return draws[-1]
 
-        layout = self._measuring(arrivals, draw, latest, seed).layout
+        layout = self._measured(arrivals, draw, latest, seed)
         return self if layout is None else self._segmented(layout, arrivals, draw, latest)
 
     def _segmented(self, layout: Layout, arrivals: Arrivals, draw: Draw, latest: PastBatch | None) -> "Setup":
@@ -92,10 +82,11 @@ class Setup(msgspec.Struct, frozen=True):
         number = layout.segmenting.number if layout.segmenting else self.segmentings
         return msgspec.structs.replace(self, layout=layout, segmentings=number)
 
-    def _measuring(self, arrivals: Arrivals, draw: Draw, latest: PastBatch | None, seed: int) -> "Setup":
+    def _measured(self, arrivals: Arrivals, draw: Draw, latest: PastBatch | None, seed: int) -> Layout | None:
+        """The layout with measures for the columns that are new or stale. None until any rows have come."""
         earlier = self.layout
         if earlier is None and not arrivals.columns:
-            return self
+            return None
         known = [*earlier.columns, *earlier.ignored] if earlier else []
         here = match_columns(known, arrivals.columns)
         new = [str(name) for name in arrivals.columns if name not in here.values()]
@@ -114,11 +105,9 @@ class Setup(msgspec.Struct, frozen=True):
             earlier = earlier.without(stale | unwanted).without_columns(watched.ignored)
             earlier = msgspec.structs.replace(earlier, key=watched.key, ignored=watched.ignored)
             if not stale and present.isdisjoint(watched.names.keys() - earlier.by_name.keys()):
-                return msgspec.structs.replace(self, layout=earlier)
+                return earlier
         drawn = draw([name for name in watched.names if name in present])
-        if not drawn.table_rows:
-            return self
-        return msgspec.structs.replace(self, layout=window_layout(drawn, watched, seed, earlier))
+        return window_layout(drawn, watched, seed, earlier) if drawn.table_rows else self.layout
 
     @property
     def choices(self) -> Choices:
@@ -134,10 +123,8 @@ def _has_new_segment(known: Segmenting, latest: PastBatch | None) -> bool:
 
 def _is_stale(measure: AnyMeasure, layout: Layout, watched: Watched, latest: PastBatch | None) -> bool:
     """Whether to fit a column again: the user chose anew, or a good batch showed it to be otherwise."""
-    private, kind = (
-        watched.is_private(measure.name, layout.column_of(measure.name)),
-        watched.kind_of(measure.name),
-    )
+    private = watched.is_private(measure.name, layout.column_of(measure.name))
+    kind = watched.kind_of(measure.name)
     if measure.private != private or kind not in (None, measure.kind):
         return True
     cells = latest.profile.states.get(keys.cells(measure.channels[0].key)) if latest else None

@@ -43,7 +43,7 @@ def batch_of(day):
 
 @contextmanager
 def counting():
-    """Statements, the rows that they return, and the steps of SQLite's virtual machine, which a scan takes."""
+    """Statements, the rows that they return, and the steps of SQLite's virtual machine."""
     work = Counter()
 
     def watch(connection, _):
@@ -120,4 +120,5 @@ def test_the_rows_around_failures_give_the_incidents_of_all_rows(history, seed):
     some, every = recorded.around_failures(), recorded.checks(superseded=True)
     assert len(some) < len(every)
     found, expected = ([each.to_dict() for each in find_incidents(rows)] for rows in (some, every))
-    assert expected and found == expected
+    assert expected
+    assert found == expected
