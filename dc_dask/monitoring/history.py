@@ -81,10 +81,9 @@ class History:
                 for at in (position, following.scalar_subquery())
             )
         ).subquery()
-        near = sa.select(checks.c.id).where(
-            checks.c.monitor == self.monitor,
-            checks.c.period == places.c.period,
-            checks.c.position == places.c.position,
+        is_there = (checks.c.period == places.c.period) & (checks.c.position == places.c.position)
+        near = (
+            sa.select(checks.c.id).join_from(places, checks, is_there).where(checks.c.monitor == self.monitor)
         )
         ids = sa.union(near, self._ids(checks.c.position.is_(None)), self._newest_ids())
         batches = self._batches(sa.select(*_LIGHT).where(checks.c.id.in_(ids)))
