@@ -12,6 +12,7 @@ import multiprocessing
 import tempfile
 import time
 import uuid
+from collections import Counter
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -146,37 +147,42 @@ def separate_cluster(workers):
 
 
 def count_writes():
-    """From now on, `TCP.written` has the bytes that this process has sent."""
-    write, TCP.written = TCP.write, 0
+    """From now on, `TCP.written` has the bytes that this process has sent, by the messages' operation."""
+    write, TCP.written = TCP.write, Counter()
 
-    async def counting(*arguments, **options):
-        count = await write(*arguments, **options)
-        TCP.written += count
+    async def counting(comm, message, *arguments, **options):
+        count = await write(comm, message, *arguments, **options)
+        TCP.written[message.get("op") if isinstance(message, dict) else None] += count
         return count
 
     TCP.write = counting
 
 
+def process_totals():
+    return TCP.written.total(), time.process_time()
+
+
 def worker_totals(dask_worker):
     """Its tasks, the bytes that it has sent to other workers and to the client, and its CPU seconds."""
-    log = dask_worker.transfer_outgoing_log
-    to_workers = sum(transfer["compressed"] for transfer in log if transfer["who"])
+    log, shuffled = dask_worker.transfer_outgoing_log, TCP.written["shuffle_receive"]
+    to_workers = shuffled + sum(transfer["compressed"] for transfer in log if transfer["who"])
     to_client = sum(transfer["compressed"] for transfer in log if not transfer["who"])
     return dask_worker.state.executed_count, to_workers, to_client, time.process_time()
 
 
 def totals(client):
-    tasks, to_workers, to_client, seconds = np.sum(list(client.run(worker_totals).values()), axis=0)
-    from_scheduler, scheduler_seconds = client.run_on_scheduler(lambda: (TCP.written, time.process_time()))
+    tasks, to_workers, to_client, worker_seconds = np.sum(list(client.run(worker_totals).values()), axis=0)
+    from_scheduler, scheduler_seconds = client.run_on_scheduler(process_totals)
+    from_client, client_seconds = process_totals()
     return Costs(
         tasks,
         to_workers,
-        TCP.written,
+        from_client,
         from_scheduler,
         to_client,
-        time.process_time(),
+        client_seconds,
         scheduler_seconds,
-        seconds,
+        worker_seconds,
     )
 
 
@@ -210,6 +216,7 @@ def main(workers=16, files=32, rows=110_000, columns=20):
         with separate_cluster(workers) as client:
             count_writes()
             client.run_on_scheduler(count_writes)
+            client.run(count_writes)
             for title, job in jobs.items():
                 job()  # the workers import and load what it needs
                 result, costs = measure(client, job)
