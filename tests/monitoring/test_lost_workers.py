@@ -1,4 +1,4 @@
-"""A worker process is killed in the middle of a read, and neither the results nor the history show it."""
+"""A worker process is killed in the middle of each read, and neither the results nor the history show it."""
 
 import json
 import os
@@ -11,7 +11,6 @@ from distributed import Client, LocalCluster, WorkerPlugin
 
 import dc_dask
 from dc_dask.monitoring import schema
-from dc_dask.summaries.summary import Summary
 from tests.cli.conftest import command  # noqa: F401
 from tests.monitoring.shop import date
 from tests.runs.lake import Lake, orders
@@ -22,34 +21,29 @@ CLOCK_COLUMNS = {"checked_at", "started_at"}
 
 
 class Killer(WorkerPlugin):
-    """Kills the first worker that finishes a summary while it holds another, and no worker after that.
+    """In each read, kills the first worker that finishes one partition while it holds the result of another.
 
     The scheduler has not yet heard of the second one, so the read can't end before the loss is made up for.
     """
 
     name = "killer"
 
-    def __init__(self, receipt):
-        self.receipt = receipt
+    def __init__(self, receipts):
+        self.receipts = receipts
 
     def setup(self, worker):
         self.data = worker.data
 
     def transition(self, key, start, finish, **_):
-        held = [each for each in self.data if "summarize" in str(each) and is_summary(self.data[each][0])]
-        if (start, finish) == ("executing", "memory") and key in held and len(held) > 1:
+        stage = key[0]  # its name is unique to a read
+        if (start, finish) != ("executing", "memory") or not stage.startswith("summarize"):
+            return
+        if any(held[0] == stage and held != key for held in self.data):
             try:
-                self.receipt.touch(exist_ok=False)
+                (self.receipts / stage).touch(exist_ok=False)
             except FileExistsError:
                 return
             os.kill(os.getpid(), signal.SIGKILL)
-
-
-def is_summary(outcome):
-    """Of a batch, or of several by their labels. Other reads count or sample rows."""
-    if isinstance(outcome, dict):
-        return any(isinstance(getattr(batch, "summary", None), Summary) for batch in outcome.values())
-    return isinstance(outcome, Summary)
 
 
 @pytest.fixture(scope="module")
@@ -60,13 +54,14 @@ def own_cluster():
 
 
 @contextmanager
-def losing_a_worker(cluster, receipt):
+def losing_workers(cluster, receipts):
+    receipts.mkdir()
     with Client(cluster, set_as_default=False) as client:
         before = set(client.run(os.getpid).values())
-        client.register_plugin(Killer(receipt))
+        client.register_plugin(Killer(receipts))
         yield
         client.wait_for_workers(WORKERS)  # its nanny starts another
-        assert len(before - set(client.run(os.getpid).values())) == 1
+        assert before != set(client.run(os.getpid).values())
 
 
 @pytest.fixture
@@ -92,17 +87,18 @@ def stored(path):
         }
 
 
-def test_learning_outlives_a_worker(lake, own_cluster, tmp_path):
+def test_learning_outlives_its_workers(lake, own_cluster, tmp_path):
     def learn(history):
         return dc_dask.Monitor(history=tmp_path / history).learn(tmp_path / "orders", batch_by="date")
 
     assert learn("calm.db") == [date(BROKEN_DAY)]
-    with losing_a_worker(own_cluster, tmp_path / "killed"), Client(own_cluster):
+    with losing_workers(own_cluster, tmp_path / "killed"), Client(own_cluster):
         assert learn("hit.db") == [date(BROKEN_DAY)]
+    assert len(list((tmp_path / "killed").iterdir())) == 2  # as it draws a sample, and as it summarises
     assert stored(tmp_path / "hit.db") == stored(tmp_path / "calm.db")
 
 
-def test_a_run_outlives_a_worker_while_it_learns_and_one_while_it_judges(lake, own_cluster, tmp_path):
+def test_a_run_outlives_its_workers_as_it_learns_and_as_it_judges(lake, own_cluster, tmp_path):
     for part in range(PARTS):
         lake.load(DAYS, orders(DAYS, 100, rows=25, seed=part), part)
     lake.configure()
@@ -111,7 +107,7 @@ def test_a_run_outlives_a_worker_while_it_learns_and_one_while_it_judges(lake, o
     assert [run.status for run in calm] == [0, 1]
     (tmp_path / "drift.db").rename(tmp_path / "calm.db")
     for day, expected in zip(days, calm, strict=True):
-        with losing_a_worker(own_cluster, tmp_path / f"killed on day {day}"):
+        with losing_workers(own_cluster, tmp_path / f"killed on day {day}"):
             run = lake.run(day, "--json", "--scheduler", own_cluster.scheduler_address)
         assert (run.status, without_clock(run.out)) == (expected.status, without_clock(expected.out))
     assert stored(tmp_path / "drift.db") == stored(tmp_path / "calm.db")
