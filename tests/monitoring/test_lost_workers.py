@@ -16,6 +16,7 @@ from tests.monitoring.shop import date
 from tests.runs.lake import Lake, orders
 
 DAYS, BROKEN_DAY, PARTS = 12, 4, 8
+ROWS = 10_000  # of a file; fewer would wait to be summarised with the next
 WORKERS = 2
 CLOCK_COLUMNS = {"checked_at", "started_at"}
 
@@ -69,10 +70,10 @@ def lake(tmp_path, command, monkeypatch):  # noqa: F811
     monkeypatch.delenv("DC_DASK_HISTORY", raising=False)
     monkeypatch.setattr("dc_dask.sources.files.versions.SETTLING_SECONDS", 0)
     # Small files would be joined into one task.
-    monkeypatch.setattr("dc_dask.sources.arrow.PIECE_BYTES", 1)
+    monkeypatch.setattr("dc_dask.sources.arrow.PIECE_BYTES", 2**18)
     lake = Lake(tmp_path, command)
     for day in range(DAYS):
-        lake.load(day, orders(day, 100 if day == BROKEN_DAY else 1))
+        lake.load(day, orders(day, 100 if day == BROKEN_DAY else 1, ROWS))
     return lake
 
 
@@ -100,7 +101,7 @@ def test_learning_outlives_its_workers(lake, own_cluster, tmp_path):
 
 def test_a_run_outlives_its_workers_as_it_learns_and_as_it_judges(lake, own_cluster, tmp_path):
     for part in range(PARTS):
-        lake.load(DAYS, orders(DAYS, 100, rows=25, seed=part), part)
+        lake.load(DAYS, orders(DAYS, 100, ROWS, seed=part), part)
     lake.configure()
     days = (DAYS - 1, DAYS)
     calm = [lake.run(day, "--json") for day in days]
