@@ -1,5 +1,6 @@
-"""The manual's code runs as it stands, and its links lead somewhere."""
+"""The manual's code and commands run as they stand, and its links lead somewhere."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -16,10 +17,20 @@ from dc_dask.monitoring import schema
 from dc_dask.monitoring.setups import Setup
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-CODE = {
-    page: re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE) for page in PAGES
-}
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+COMMAND = re.compile(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
+NAMED_FILE = re.compile(r"# (\S+\.yml)\n")
+FOLDER_IN_THE_MANUAL = "/data"
+WITH_OUR_COMMAND = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+
+
+def blocks(page, language):
+    return [text for marked, text in BLOCK.findall(page.read_text()) if marked == language]
+
+
+def unspaced(text):
+    return " ".join(text.split())
 
 
 def run(script, folder):
@@ -28,12 +39,30 @@ def run(script, folder):
     return done.stdout
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if CODE[page]], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
 def test_code_runs_and_prints_what_the_page_shows(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n".join(CODE[page]))
-    printed = " ".join(run("page.py", tmp_path).split())
-    for shown in re.findall(r"^```output\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
-        assert " ".join(shown.split()) in printed
+    """A page's Python runs as one script, and then its `console` commands run in the same folder."""
+    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")))
+    printed = unspaced(run("page.py", tmp_path))
+    for shown in blocks(page, "output"):
+        assert unspaced(shown) in printed
+
+    for text in blocks(page, "yaml"):
+        if named := NAMED_FILE.match(text):
+            (tmp_path / named[1]).write_text(text)
+    for command, shown in COMMAND.findall("".join(blocks(page, "console"))):
+        done = subprocess.run(
+            command, shell=True, cwd=tmp_path, env=WITH_OUR_COMMAND, capture_output=True, text=True
+        )
+        assert done.returncode == ("FAILED" in shown), done.stderr
+        assert unspaced(shown) in unspaced(done.stdout.replace(str(tmp_path), FOLDER_IN_THE_MANUAL))
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
