@@ -50,6 +50,11 @@ def bytes_and_bounds(texts: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int
     return np.frombuffer(data or b"", np.uint8), bounds
 
 
+def is_ascii(texts: pa.Array) -> bool:
+    data, bounds = bytes_and_bounds(texts)
+    return bool(data[bounds[0] : bounds[-1]].max(initial=0) < _FIRST_NOT_ASCII)
+
+
 def is_among(characters: NDArray[np.uint8], among: bytes) -> NDArray[np.bool_]:
     """For a few bytes, comparing with each is much quicker than a table or `np.isin`."""
     return np.logical_or.reduce(characters == np.frombuffer(among, np.uint8)[:, None])
@@ -94,7 +99,7 @@ def _tidied(texts: pa.Array) -> pa.Array:
     if column.may_be_padded():
         column = _Texts(pc.utf8_trim_whitespace(column.texts))
     column = column.respelled(column.starts_with(b"[{("), NESTED_TEXT, partial(each_text, _spell_nested))
-    if not column.is_ascii():
+    if not is_ascii(column.texts):
         # Python's, since Arrow's composes letters in some versions and not in others.
         normalised = partial(each_text, partial(unicodedata.normalize, "NFKC"))
         column = column.respelled(np.ones(len(texts), bool), f"[^{SETTLED_CHARACTERS}]", normalised)
@@ -127,9 +132,6 @@ class _Texts:
         self._data = data if len(data) else np.zeros(1, np.uint8)
         self._first = self._data.take(self._bounds[:-1], mode="clip")
         self._last = self._data.take(self._bounds[1:] - 1, mode="clip")
-
-    def is_ascii(self) -> bool:
-        return self._data[self._bounds[0] : self._bounds[-1]].max(initial=0) < _FIRST_NOT_ASCII
 
     def may_be_padded(self) -> bool:
         """As signed numbers, the bytes of spaces beyond ASCII are below zero."""

@@ -9,7 +9,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from dc_dask.measures.channels import Channel, ChannelKey, Codes
-from dc_dask.stats.tallies import GROUPS, multiply_factors
+from dc_dask.stats.tallies import GROUPS, aligned, multiply_factors, sum_products
 
 LANDMARKS = 64
 _CANDIDATE_ROWS = 16 * LANDMARKS
@@ -55,10 +55,13 @@ class RowKernel(Struct, frozen=True, dict=True):
         """The kernel between each row and each landmark. `groups` has a line for each member."""
         return multiply_factors(groups, self._factors)
 
+    def summed_similarities(self, groups: Codes) -> NDArray[np.float64]:
+        return sum_products(groups, self._factors)
+
     def features(self, groups: Codes) -> NDArray[np.float64]:
         return self.similarities(np.ascontiguousarray(groups)) @ self.whitening
 
     @cached_property
     def _factors(self) -> NDArray[np.float32]:
         to_landmarks = np.take_along_axis(self.distances, self.landmarks[:, None, :], axis=2)
-        return np.ascontiguousarray(np.exp(-to_landmarks))
+        return aligned(np.exp(-to_landmarks))

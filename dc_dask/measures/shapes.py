@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dc_dask.cells.numbers import numbers_in
-from dc_dask.cells.spelling import bytes_and_bounds
+from dc_dask.cells.spelling import bytes_and_bounds, is_ascii
 from dc_dask.cells.text import Labels
 from dc_dask.stats.jit import jit
 
@@ -31,7 +31,8 @@ def shapes_of(labels: Labels) -> Labels:
 def lengths_of(labels: Labels, counted: pa.Array | None = None) -> NDArray[np.float64]:
     """Of each cell's text, or of the `counted` part of it."""
     texts = labels.texts if counted is None else counted
-    return labels.spread(np.where(labels.are_null_words, np.nan, numbers_in(pc.utf8_length(texts))), np.nan)
+    lengths = numbers_in(pc.binary_length(texts) if is_ascii(texts) else pc.utf8_length(texts))
+    return labels.spread(np.where(labels.are_null_words, np.nan, lengths), np.nan)
 
 
 def stems_of(texts: pa.Array) -> pa.Array:

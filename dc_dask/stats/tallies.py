@@ -12,6 +12,8 @@ LEVELS = 256
 GROUPS = 16
 NULL, INVALID, FIRST_VALUE = 0, 1, 2
 _CHUNK = 2048
+_ROWS_IN_CACHE = 64
+_CACHE_LINE = 64  # bytes
 
 
 @jit
@@ -37,7 +39,8 @@ def hash_bytes(data: NDArray[np.uint8], bounds: NDArray[np.int64]) -> NDArray[np
     hashes = np.empty(len(bounds) - 1, np.uint64)
     for index in range(len(hashes)):
         state = np.uint64(0xCBF29CE484222325)
-        for position in range(bounds[index], bounds[index + 1]):
+        # Unsigned, so that no position needs a check for counting from the end.
+        for position in range(np.uint64(bounds[index]), np.uint64(bounds[index + 1])):
             state = (state ^ np.uint64(data[position])) * np.uint64(0x100000001B3)
         hashes[index] = _mixed(state)
     return hashes
@@ -89,27 +92,63 @@ def _add_pairs(
                 table[cells[row]] += 1
 
 
-@jit(fastmath=True)
+def aligned(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    """A copy that starts on a cache line. Vector loads that straddle two lines take half as long again."""
+    room = np.empty(values.size + _CACHE_LINE // values.itemsize, np.float32)
+    start = -room.ctypes.data % _CACHE_LINE // values.itemsize
+    copy = room[start : start + values.size].reshape(values.shape)
+    copy[...] = values
+    return copy
+
+
 def multiply_factors(groups: NDArray[np.uint8], factors: NDArray[np.float32]) -> NDArray[np.float32]:
     """For each row and landmark, the product over channels of `factors[channel, group, landmark]`."""
-    products = np.ones((groups.shape[1], factors.shape[2]), np.float32)
-    for start in range(0, groups.shape[1], 64):
-        for channel in range(len(groups)):
-            for row in range(start, min(start + 64, groups.shape[1])):
-                group = groups[channel, row]
-                for landmark in range(factors.shape[2]):
-                    products[row, landmark] *= factors[channel, group, landmark]
+    products = np.empty((groups.shape[1], factors.shape[2]), np.float32)
+    _write_products(groups, 0, groups.shape[1], factors, products)
     return products
 
 
-@jit
-def column_sums(matrix: NDArray[np.float32]) -> NDArray[np.float64]:
-    """NumPy is several times slower at adding float32 up as float64."""
-    sums = np.zeros(matrix.shape[1])
-    for row in matrix:
-        for index in range(len(row)):
-            sums[index] += row[index]
+def sum_products(groups: NDArray[np.uint8], factors: NDArray[np.float32]) -> NDArray[np.float64]:
+    """The sums of `multiply_factors` over the rows, without holding more than a few of them."""
+    sums = np.zeros(factors.shape[2])
+    _add_products(groups, factors, aligned(np.zeros((_ROWS_IN_CACHE, len(sums)), np.float32)), sums)
     return sums
+
+
+@jit(fastmath=True)
+def _write_products(
+    groups: NDArray[np.uint8],
+    first: int,
+    rows: int,
+    factors: NDArray[np.float32],
+    products: NDArray[np.float32],
+) -> None:
+    for start in range(0, rows, _ROWS_IN_CACHE):
+        stop = min(start + _ROWS_IN_CACHE, rows)
+        for row in range(start, stop):
+            group = groups[0, first + row]
+            for landmark in range(factors.shape[2]):
+                products[row, landmark] = factors[0, group, landmark]
+        for channel in range(1, len(groups)):
+            for row in range(start, stop):
+                group = groups[channel, first + row]
+                for landmark in range(factors.shape[2]):
+                    products[row, landmark] *= factors[channel, group, landmark]
+
+
+@jit(fastmath=True)
+def _add_products(
+    groups: NDArray[np.uint8],
+    factors: NDArray[np.float32],
+    products: NDArray[np.float32],
+    sums: NDArray[np.float64],
+) -> None:
+    for first in range(0, groups.shape[1], len(products)):
+        rows = min(len(products), groups.shape[1] - first)
+        _write_products(groups, first, rows, factors, products)
+        for row in range(rows):
+            for landmark in range(len(sums)):
+                sums[landmark] += products[row, landmark]
 
 
 @jit

@@ -19,7 +19,7 @@ from dc_dask.measures.segmenting import segment_ids
 from dc_dask.scanning.scans import Scan
 from dc_dask.sources.names import match_columns
 from dc_dask.sources.source import BAD_LINE
-from dc_dask.stats.tallies import FIRST_VALUE, INVALID, LEVELS, NULL, column_sums, count_pairs, scramble
+from dc_dask.stats.tallies import FIRST_VALUE, INVALID, LEVELS, NULL, count_pairs, scramble
 from dc_dask.summaries import keys
 from dc_dask.summaries.rows import RowSampler
 from dc_dask.summaries.segments import SegmentCounter
@@ -210,14 +210,14 @@ def number_ids(values: Floats) -> Hashes:
 def _moments(layout: Layout, groups: Codes) -> Floats:
     """One block: the sums of its similarities. Two: the sums of products of (1, similarities)."""
     members = [layout.lines(block.members) for block in layout.blocks]
+    if len(members) == 1:
+        return layout.blocks[0].summed_similarities(groups[members[0]])
 
     def of_chunk(start: int) -> Floats:
         chunk = groups[:, start : start + _ROWS_IN_CACHE]
         sides = [
             block.similarities(chunk[lines]) for block, lines in zip(layout.blocks, members, strict=True)
         ]
-        if len(sides) == 1:
-            return column_sums(sides[0])
         x, y = (np.hstack([np.ones((len(side), 1)), side]) for side in sides)
         return x.T @ y
 
