@@ -49,7 +49,7 @@ id, {'kind': ['view', 'buy'][1 + (hash(id) % 2)::int],
 """
 
 
-def select(cells, day, first, rows, **parameters):
+def select(cells, day, first, rows, parameters=None):
     """Each day has its own ids, and every other cell follows from the id."""
     start = (day - FIRST_DAY).days * 10**8 + first
     query = f"select {cells} from range({start}, {start + rows}) as ids(id)"
@@ -57,7 +57,7 @@ def select(cells, day, first, rows, **parameters):
 
 
 def orders(day, first, rows, stores=20):
-    return select(ORDERS, day, first, rows, day=day, stores=stores)
+    return select(ORDERS, day, first, rows, {"day": day, "stores": stores})
 
 
 def wide(columns, day, first, rows):

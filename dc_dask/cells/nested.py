@@ -1,7 +1,9 @@
 """Reads one field of nested cells as a column of its own, alike from Arrow, Python objects and text."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, compress
 from typing import Any, Literal
 
 import numpy as np
@@ -12,16 +14,18 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from dc_dask.cells.numbers import read_numbers
+from dc_dask.cells.printed import read_each_nested
 from dc_dask.cells.storage import is_list, is_text, python_cells, text_array, to_arrow
 from dc_dask.cells.text import NULL_WORDS, distinct_cells, read_labels
 from dc_dask.cells.units import nth_numbers
-from dc_dask.cells.values import members, spell
+from dc_dask.cells.values import members_of_each, spell
 
 # Besides these, a step is a record's key after a dot, or the place of a number in a text after a #.
 ITEMS, KEYS, VALUES, LENGTH, STRUCTURE = "[]", "keys", "values", "length", "structure"
 AS_USUAL, NOT_NESTED = "as usual", "not nested"
 
 _NULL_WORDS = frozenset(NULL_WORDS.to_pylist())
+_OBJECTS_IN_CACHE = 1024
 
 
 class Field(Struct, frozen=True):
@@ -52,11 +56,12 @@ class Branch:
     def objects(self) -> list[Any]:
         """Each nested cell as a dict or a list, and any other as it is."""
         if isinstance(self.cells, list):
-            return list(map(members, self.cells))
+            return members_of_each(self.cells)
         if pa.types.is_nested(self.cells.type) or pa.types.is_null(self.cells.type):
             return python_cells(self.cells)
         values, indices = distinct_cells(self.cells)
-        opened = [*map(members, python_cells(values)), None]
+        cells = read_each_nested(values) if is_text(values.type) else python_cells(values)
+        opened = [*members_of_each(cells), None]
         return [opened[index] for index in indices.tolist()]
 
     @cached_property
@@ -79,7 +84,7 @@ class Branch:
     def structures(self, known_keys: frozenset[str] | None) -> "Branch":
         """Says of each cell whether it is nested, and names its first key that is not known."""
         if not (self._is_struct or self._is_list):
-            return Branch(text_array(_structure(cell, known_keys) for cell in self.objects), self.rows)
+            return Branch(_structures(self.objects, known_keys), self.rows)
         found = pc.if_else(self.cells.is_valid(), AS_USUAL, None)  # type: ignore[union-attr]
         if self._is_struct and known_keys is not None:
             for key in sorted(self._fields.keys() - known_keys, reverse=True):
@@ -146,7 +151,7 @@ class Branch:
         else:
             maps = (filled(cell) if isinstance(cell, dict) else {} for cell in self.objects)
             lists = [cell.keys() if step == KEYS else cell.values() for cell in maps]
-        return [item for items in lists for item in items], np.fromiter(map(len, lists), np.intp)
+        return list(chain.from_iterable(lists)), np.fromiter(map(len, lists), np.intp)
 
 
 class Nest:
@@ -172,6 +177,16 @@ class Nest:
         return cells.set_axis(self._index)
 
 
+def read_fields(column: pd.Series, fields: Sequence[Field]) -> dict[Field, pd.Series]:
+    """Cells that must become Python objects do so a few at a time, which is quicker and takes less memory."""
+    is_nested = any(field.steps[-1] == STRUCTURE for field in fields)
+    needs_objects = is_nested and (column.dtype == object or is_text(to_arrow(column.iloc[:0]).type))
+    step = _OBJECTS_IN_CACHE if needs_objects else len(column)
+    nests = (Nest(column.iloc[start : start + step]) for start in range(0, len(column), step))
+    parts = [[nest.read(field) for field in fields] for nest in nests]
+    return {field: pd.concat(cells) for field, *cells in zip(fields, *parts, strict=True)}
+
+
 def filled(record: dict[str, Any]) -> dict[str, Any]:
     """Without its null fields, which some formats write and others leave out."""
     return {key: value for key, value in record.items() if not _is_missing(value)}
@@ -194,6 +209,15 @@ def _is_missing(value: Any) -> bool:
     return value is None or (
         not isinstance(value, str | int | dict | list | np.ndarray) and spell(value) is None
     )
+
+
+def _structures(cells: list[Any], known_keys: frozenset[str] | None) -> pa.Array:
+    """Records with only known keys are the rule, and are told apart without a call for each."""
+    is_usual = np.array([type(cell) is dict for cell in cells], bool)
+    if known_keys is not None and not known_keys.issuperset(chain.from_iterable(compress(cells, is_usual))):
+        is_usual[is_usual] = list(map(known_keys.issuperset, compress(cells, is_usual)))
+    others = text_array(_structure(cell, known_keys) for cell in compress(cells, ~is_usual))
+    return pc.replace_with_mask(pa.repeat(pa.scalar(AS_USUAL, others.type), len(cells)), ~is_usual, others)
 
 
 def _structure(cell: Any, known_keys: frozenset[str] | None) -> str | None:

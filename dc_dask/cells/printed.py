@@ -9,6 +9,10 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
 # Parentheses need a comma and a space, since (1,234) is a negative amount.
 NESTED_TEXT = r"(?s)^(\[.*\]|\{.*\}|\(.*,( .*)?\))$"
 _NESTED = re.compile(NESTED_TEXT)
@@ -19,6 +23,7 @@ _NEEDLESS_ARGUMENT = r"dtype=[^)]*+|tz='[^']*+'|tzinfo=(?:<UTC>|datetime\.timezo
 _TOKEN = re.compile(rf"(?s){_NEEDLESS_ARGUMENT}|({_QUOTED}|[\w.]*+\(|[\w.+-]++|[][{{}}):]|[^\s,].*)")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*)?(e[+-][0-9]+)?|-?inf|nan")
 _WHOLE = re.compile(r"(-?[0-9]+)(\.0*)?")
+_LONG_NUMBER = r"[0-9]{16}\.0|[:,[]\s*-?[0-9]{19}"
 _WORDS = {"None": None, "True": True, "False": False, "np.True_": True, "np.False_": False, "NaT": None}
 _CLOSERS = {"[": "]", "{": "}", "(": ")"}
 _CALLS: dict[str, Callable[..., object]] = {
@@ -41,6 +46,21 @@ def read_nested(text: str) -> Any:
         except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RecursionError):
             continue
     return text
+
+
+def read_each_nested(texts: pa.Array) -> list[Any]:
+    """`read_nested` of each text. Strict JSON, whose numbers floats can hold, has a quicker parser."""
+
+    def read(text: str | None) -> Any:
+        try:
+            cell = msgspec.json.decode(text or "")
+        except (msgspec.DecodeError, RecursionError):
+            return text and read_nested(text)
+        return cell if isinstance(cell, dict | list) else text
+
+    if pc.match_substring_regex(texts, _LONG_NUMBER).true_count:
+        return [text and read_nested(text) for text in texts.to_pylist()]
+    return list(map(read, texts.to_pylist()))
 
 
 def _number(text: str) -> int | float:

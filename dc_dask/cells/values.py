@@ -11,6 +11,7 @@ import re
 import uuid
 from collections.abc import Mapping
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,17 @@ def members(cell: Any) -> Any:
         isinstance(cell, np.ndarray) and cell.ndim
     )
     return list(cell) if is_sequence else cell
+
+
+def members_of_each(cells: list[Any]) -> list[Any]:
+    """`members` of each cell. What JSON gives is already so, which a look at the types alone shows."""
+    kinds = set(map(type, cells)) - {type(None)}
+    inside = chain.from_iterable(filter(None, cells))
+    if kinds == {dict} and set(map(type, inside)) <= {str}:
+        return cells
+    if kinds == {list} and tuple not in set(map(type, inside)):
+        return [{} if cell == [] else cell for cell in cells]  # pandas holds an empty map so
+    return list(map(members, cells))
 
 
 def spell(cell: object) -> str | None:

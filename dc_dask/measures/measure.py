@@ -135,7 +135,9 @@ def label_hashes(labels: Labels, hashes: Hashes | None = None) -> Hashes:
 
 
 def bits_of(numbers: Floats) -> Hashes:
-    return np.where(np.isnan(numbers), _NULL_HASH, (numbers + 0.0).view(np.uint64))
+    bits = (numbers + 0.0).view(np.uint64)  # a copy, in which −0.0 is 0.0
+    bits[np.isnan(numbers)] = _NULL_HASH
+    return bits
 
 
 def leading_direction(matrix: NDArray[np.floating]) -> NDArray[np.floating]:

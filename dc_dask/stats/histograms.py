@@ -1,4 +1,6 @@
-"""Puts sorted numbers into bins on a logarithmic grid."""
+"""Counts sorted numbers: in runs of equal ones, or in bins on a logarithmic grid."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +14,16 @@ Bins = tuple[Floats, Floats, Integers, int]
 
 MOST_BINS = 1024
 _BITS = 64
+
+
+def runs_of(ordered: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
+    """The distinct values of a sorted array, and how often each occurs."""
+    is_bound = np.ones(len(ordered) + 1, bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_bound[1:-1])
+    if is_bound.all():
+        return ordered, np.ones(len(ordered), np.int64)
+    (bounds,) = is_bound.nonzero()
+    return ordered[bounds[:-1]], bounds[1:] - bounds[:-1]
 
 
 def bins_of(ordered: Floats) -> Bins:

@@ -8,6 +8,8 @@ so the counts are scaled to those of trials on separate rows.
 import numpy as np
 from numpy.typing import NDArray
 
+from dc_dask.stats.histograms import runs_of
+
 Floats = NDArray[np.float64]
 Signs = NDArray[np.float32]
 
@@ -17,9 +19,11 @@ _ROUNDS = 6
 
 def ranks_of(values: Floats) -> Signs:
     """Equal values share the middle of their ranks."""
-    ordered = np.sort(values)
-    middles = (ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")) / 2
-    return np.where(np.isnan(values), np.nan, middles).astype(np.float32)
+    order, ranks = values.argsort(), np.empty(len(values), np.float32)
+    _, counts = runs_of(values[order])
+    ranks[order] = (counts.cumsum() - counts / 2).repeat(counts)
+    ranks[np.isnan(values)] = np.nan
+    return ranks
 
 
 def order_signs(ranks: Signs) -> Signs:

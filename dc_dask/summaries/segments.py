@@ -11,9 +11,10 @@ from dc_dask.measures.channels import Cells, Channel, ChannelKey, Floats, Number
 from dc_dask.measures.layout import Layout
 from dc_dask.measures.measure import Hashes
 from dc_dask.measures.segmenting import POOL, Segmenting
+from dc_dask.stats.histograms import runs_of
 from dc_dask.stats.tallies import FIRST_VALUE, GROUPS, INVALID, NULL
 from dc_dask.summaries import keys
-from dc_dask.summaries.states import Counts, Integers, Sum, runs_of
+from dc_dask.summaries.states import Counts, Integers, Sum
 
 SEGMENT_RANKS = np.array([0.005, 0.05, 0.1, 0.25, 0.375, 0.5, 0.625, 0.75, 0.9, 0.95, 0.995])
 # A segment may lie anywhere in its column's range, or beyond, so a grid in steps of 9% joins the cuts.

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
-from dc_dask.stats.histograms import bins_of, merged_bins
+from dc_dask.stats.histograms import bins_of, merged_bins, runs_of
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -123,24 +123,20 @@ def _commonest(hashes: Hashes, counts: Integers, most: int) -> NDArray[np.intp]:
     """The positions, in order, of the largest counts above zero. Ties go to the smaller hash."""
     if len(counts) <= most or not most:
         return np.flatnonzero(counts)[:most]
-    repeated = counts[counts > 1]
-    least = np.partition(repeated, -most)[-most] if len(repeated) >= most else 1
+    least = np.partition(counts, -most)[-most] if np.count_nonzero(counts > 1) >= most else 1
     chosen, tied = counts > least, counts == least
     room = most - np.count_nonzero(chosen)
     if np.count_nonzero(tied) > room:
-        tied &= hashes < np.partition(hashes[tied], room)[room]
+        rivals = hashes[tied]
+        rivals.partition(room)
+        tied &= hashes < rivals[room]
     return np.flatnonzero(chosen | tied)
 
 
 def _added_up(hashes: Hashes, counts: Integers) -> tuple[Hashes, Integers]:
-    distinct, places = np.unique(hashes, return_inverse=True)
-    return distinct, np.bincount(places, counts, len(distinct)).astype(np.int64)
-
-
-def runs_of(ordered: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
-    """The distinct values of a sorted array, and how often each occurs."""
-    bounds = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1], True][: len(ordered) + 1])
-    return ordered[bounds[:-1]], np.diff(bounds)
+    order = hashes.argsort()
+    distinct, repeats = runs_of(hashes[order])
+    return distinct, np.add.reduceat(counts[order], repeats.cumsum() - repeats, dtype=np.int64)
 
 
 class Distinct(Struct, frozen=True, tag="distinct"):

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dc_dask.cells.nested import Nest
+from dc_dask.cells.nested import Field, read_fields
 from dc_dask.measures.channels import Codes, Floats, LabelCells, NumberChannel
 from dc_dask.measures.layout import Layout
 from dc_dask.measures.measure import Hashes, Measure
@@ -19,6 +19,7 @@ from dc_dask.measures.segmenting import segment_ids
 from dc_dask.scanning.scans import Scan
 from dc_dask.sources.names import match_columns
 from dc_dask.sources.source import BAD_LINE
+from dc_dask.stats.histograms import runs_of
 from dc_dask.stats.tallies import FIRST_VALUE, INVALID, LEVELS, NULL, count_pairs, scramble
 from dc_dask.summaries import keys
 from dc_dask.summaries.rows import RowSampler
@@ -31,7 +32,6 @@ from dc_dask.summaries.states import (
     Integers,
     KeptRows,
     Sum,
-    runs_of,
 )
 from dc_dask.summaries.summary import Heading, Summary
 
@@ -129,10 +129,18 @@ class Summarizer:
 
     def _columns(self, block: pd.DataFrame) -> Iterator[tuple[Measure, pd.Series]]:
         """Each measure with the column or the field that it reads."""
-        nest_of = lru_cache(maxsize=1)(lambda column: Nest(block[self.names[column]]))
+        fields = self.layout.fields
+
+        @lru_cache(maxsize=1)  # a column's fields follow one another
+        def fields_of(column: str) -> dict[Field, pd.Series]:
+            own = [
+                each for name, each in fields.items() if each.column == column and name in self.layout.by_name
+            ]
+            return read_fields(block[self.names[column]], own)
+
         for measure in self.layout.measures:
-            if part := self.layout.fields.get(measure.name):
-                yield measure, nest_of(part.column).read(part)
+            if part := fields.get(measure.name):
+                yield measure, fields_of(part.column)[part]
             else:
                 yield measure, block[self.names[measure.name]]
 
@@ -167,7 +175,8 @@ class Summarizer:
             states[keys.histogram(channel.key)] = Histogram.of(finite)
         if self.layout.for_window:
             values, counts = runs_of(finite)
-            tallies = [counts[chosen].sum() for chosen in (values == 0, values < 0, has_decimals(values))]
+            negative = finite.searchsorted(0.0)
+            tallies = finite.searchsorted(0.0, "right") - negative, negative, counts @ has_decimals(values)
             states[keys.cells(channel.key)] = Sum(
                 np.array([levels[NULL], levels[INVALID], *tallies], np.int64)
             )

@@ -1,5 +1,6 @@
 """Each quick way to read a table gives what the plain way does."""
 
+import json
 import operator
 
 import dask.dataframe as dd
@@ -12,8 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dc_dask import Baseline, Scan, run_job, run_jobs
-from dc_dask.cells import text
-from dc_dask.cells.nested import Branch
+from dc_dask.cells import nested, text
+from dc_dask.cells.nested import Branch, _structure
+from dc_dask.cells.values import members, spell
 from dc_dask.measures.channels import ChannelKey
 from dc_dask.measures.cuts import label_channel
 from dc_dask.scanning.scans import as_job
@@ -22,7 +24,7 @@ from dc_dask.summaries.encoding import encode
 
 
 def summary_of(table, baseline):
-    summary = run_job(table, as_job(baseline.scan(baseline.describe()["column"], fingerprint=True)))
+    summary = run_job(table, as_job(baseline.scan(baseline.contents.layout.columns, fingerprint=True)))
     states = {key: encode(state) for key, state in summary.states.items() if key != "moments"}
     return summary.fingerprint, states
 
@@ -104,3 +106,40 @@ def test_the_ends_of_lists_are_those_of_sorting(lists):
     for name, pick in {"min": min, "max": max}.items():
         found = [None if pd.isna(cell) else cell for cell in items.ends(name, len(lists))]
         assert found == [pick(cells, key=order, default=None) for cells in lists]
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers(-(2**70), 2**70) | st.floats() | st.text("a[]1 ", max_size=3),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("ab"), inner),
+    max_leaves=6,
+)
+
+
+@given(st.lists(JSON.map(json.dumps) | st.sampled_from(["", "{'a': 1}", "[1 2]", f"[{2**60 + 1}.0]", "{"])))
+def test_texts_are_opened_together_as_each_is_alone(texts):
+    opened = Branch(pa.array(texts, pa.large_string())).objects
+    assert list(map(spell, opened)) == [spell(members(text)) for text in texts]
+
+
+@given(
+    st.lists(st.sampled_from([None, [], [1], [("a", 1)], {}, {"a": 1}, {"b": None}, {"b": 2}, {1: 2}, "x"]))
+)
+def test_objects_are_opened_together_as_each_is_alone(cells):
+    alone, known = list(map(members, cells)), frozenset("a")
+    assert Branch(cells).objects == alone
+    assert Branch(cells).structures(known).cells.to_pylist() == [_structure(cell, known) for cell in alone]
+
+
+@pytest.mark.parametrize("stored", [json.dumps, lambda cell: cell], ids=["text", "objects"])
+def test_nested_cells_read_a_few_at_a_time_give_the_summary_of_all_at_once(stored, monkeypatch):
+    rng = np.random.default_rng(0)
+    carts = [
+        {"items": [{"price": float(each)} for each in rng.integers(9, size=row % 3)]} for row in range(3000)
+    ]
+    carts[1000:2100] = [None] * 1099 + [{"items": "none", "coupon": 1}]
+    table = pd.DataFrame({"cart": pd.Series(map(stored, carts), dtype=object)})
+    baseline = Baseline.fit(table)
+    sliced = summary_of(table, baseline)
+    monkeypatch.setattr(nested, "_OBJECTS_IN_CACHE", len(table))
+    assert len(sliced[1]) > 5
+    assert summary_of(table, baseline) == sliced

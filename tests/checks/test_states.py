@@ -10,10 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dc_dask import Baseline
+from dc_dask.stats.histograms import runs_of
 from dc_dask.summaries import keys
 from dc_dask.summaries.encoding import decode, encode
 from dc_dask.summaries.profile import RANKS, Profile, Quantiles
-from dc_dask.summaries.states import MOST_COUNTED, Counts, Distinct, Histogram, runs_of
+from dc_dask.summaries.states import MOST_COUNTED, Counts, Distinct, Histogram
 from tests.checks.test_storage import every_kind
 
 seeds = st.integers(0, 2**32)
