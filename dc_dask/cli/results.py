@@ -84,16 +84,16 @@ def _print_pairs(result: dict[str, Any]) -> None:
     signals = sorted(
         result["signals"], key=lambda signal: (not signal["fired"], -(signal["changed_share"] or 0))
     )
+    strongest: dict[str, dict[str, Any]] = {}
+    for signal in signals:
+        name = pair_name(signal["columns"]) if len(signal["columns"]) == 2 else signal["signal"]
+        strongest.setdefault(name, signal)
     rows = [
-        [
-            pair_name(signal["columns"]) if len(signal["columns"]) == 2 else signal["signal"],
-            styled("dependent", "red") if signal["fired"] else "ok",
-            *_shares(signal),
-        ]
-        for signal in signals[:MOST_ROWS]
+        [name, styled("dependent", "red") if signal["fired"] else "ok", *_shares(signal)]
+        for name, signal in list(strongest.items())[:MOST_ROWS]
     ]
     print_table(["columns", "status", "related", "allowed"], rows, right={"related", "allowed"})
-    _print_rest(len(signals) - MOST_ROWS, "rows")
+    _print_rest(len(strongest) - MOST_ROWS, "rows")
 
 
 def _shares(entry: dict[str, Any]) -> list[str]:

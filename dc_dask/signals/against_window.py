@@ -185,7 +185,7 @@ class BandSignal(Signal):
             metric.value,
             usual=(
                 max(low, metric.lowest) if Side.FALL in metric.side else None,
-                high if Side.RISE in metric.side else None,
+                min(high, metric.highest) if Side.RISE in metric.side else None,
             ),
             season=self.timeline.seasons[season].name if season >= 0 else None,
             trace=self._trace(),
@@ -203,7 +203,13 @@ class BandSignal(Signal):
             np.r_[expected + bands.above[line], bands.high[line]],
         )
         ids = [self.timeline.batches[place].id for place in shown]
-        return Trace(ids, *(self.metric.unscaled(each).clip(self.metric.lowest).tolist() for each in lines))
+        return Trace(
+            ids,
+            *(
+                self.metric.unscaled(each).clip(self.metric.lowest, self.metric.highest).tolist()
+                for each in lines
+            ),
+        )
 
 
 def finding_of(series: Series, timeline: Timeline, change: Change) -> Finding:

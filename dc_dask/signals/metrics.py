@@ -7,7 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
+from dc_dask.cells.times import DAY
 from dc_dask.measures.channels import Floats
+from dc_dask.measures.times import TIME_OF_DAY
 from dc_dask.signals.findings import Kind, Unit
 from dc_dask.signals.judge import Family
 from dc_dask.signals.tracks import Track
@@ -85,6 +87,10 @@ class Metric:
     def lowest(self) -> float:
         """What no reading lies below, and so no band is shown to."""
         return -math.inf
+
+    @property
+    def highest(self) -> float:
+        return math.inf
 
     def coarsened(self, reading: float) -> float:
         """The least that a batch must truly have, to be read as this much."""
@@ -174,6 +180,10 @@ class Quantile(Metric):
     @property
     def lowest(self) -> float:
         return -math.inf if (self.track.lows[:, self.rank] < 0).any() else 0.0
+
+    @property
+    def highest(self) -> float:
+        return DAY if self.track.channel.key.aspect == TIME_OF_DAY else math.inf
 
     @property
     def unit(self) -> Unit:

@@ -98,6 +98,7 @@ def test_independence(command):
     assert run.status == 1
     assert re.search(r"weight × price +dependent", run.out)
     assert re.search(r"carrier × price +ok", run.out)
+    assert run.out.count("weight × price") == 1
 
 
 @pytest.mark.parametrize("content", ["", "day,weight,price,zone,carrier\n", "day,weight\n2024-01-01,1\n"])
