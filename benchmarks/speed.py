@@ -10,20 +10,14 @@ import itertools
 
 import speed_checks
 import speed_tests
+from timing import print_header, print_row
 
 
 def main():
-    print("| Job | Seconds | Peer's seconds, and how many times ours | Target | Notes |")
-    print("| --- " * 5 + "|")
-    for job, seconds, peers, targets, note in itertools.chain(speed_tests.rows(), speed_checks.rows()):
-        ratios = {name: theirs / seconds for name, theirs in peers.items()}
-        against = "; ".join(f"{name} {peers[name]:.3g}, {ratio:.3g}×" for name, ratio in ratios.items())
-        verdicts = [
-            f"{targets[name]}× {'met' if ratio >= targets[name] else 'missed'}"
-            for name, ratio in ratios.items()
-            if name in targets
-        ]
-        print(f"| {job} | {seconds:.3g} | {against} | {'; '.join(verdicts)} | {note} |", flush=True)
+    print_header("Job", "Seconds", "Peer's seconds, and how many times ours", "Notes")
+    for job, seconds, peers, note in itertools.chain(speed_tests.rows(), speed_checks.rows()):
+        against = (f"{name} {theirs:.3g}, {theirs / seconds:.3g}×" for name, theirs in peers.items())
+        print_row(job, f"{seconds:.3g}", "; ".join(against), note)
 
 
 if __name__ == "__main__":

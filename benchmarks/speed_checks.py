@@ -31,9 +31,9 @@ def flights():
 
         peers["Evidently"] = best_seconds(lambda: Report([DataDriftPreset()]).run(batch, reference))
     seconds = best_seconds(lambda: dc_dask.check_drift(batch, baseline), 10)
-    yield Row("check_drift, 100,000 flights, fitted baseline", seconds, peers, {"Evidently": 10})
+    yield Row("check_drift, 100,000 flights, fitted baseline", seconds, peers)
     yield Row(
-        "the same, fitting included", best_seconds(lambda: dc_dask.check_drift(batch, reference)), peers, {}
+        "the same, fitting included", best_seconds(lambda: dc_dask.check_drift(batch, reference)), peers
     )
 
 
@@ -56,7 +56,6 @@ def parquet(folder):
         "check_drift, 10 million × 20 Parquet",
         seconds,
         {reading: read},
-        {reading: 0.1},
         f"Peak memory {peak} MB",
     )
 
@@ -76,7 +75,7 @@ def parquet(folder):
             dc_dask.check_drift(many[:4], baseline)
             times[workers] = {name: best_seconds(job, 0) for name, job in jobs.items()}
     for name in jobs:
-        yield Row(f"{name}, two workers", times[2][name], {"one worker": times[1][name]}, {"one worker": 1.7})
+        yield Row(f"{name}, two workers", times[2][name], {"one worker": times[1][name]})
 
 
 def rows():

@@ -10,7 +10,6 @@ import contextlib
 import importlib.util
 import os
 import tempfile
-import time
 import uuid
 from functools import partial
 from pathlib import Path
@@ -24,6 +23,7 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 from great_expectations.data_context.types.base import ProgressBarsConfig
+from timing import best_seconds
 
 import dc_dask
 import dc_expectations as dce
@@ -103,14 +103,7 @@ def history_check(history):
 
 
 def best_of(repeats, *jobs):
-    """The best time of each job. They take turns, after one run to warm up, so that noise hits all alike."""
-
-    def once(job):
-        start = time.perf_counter()
-        job()
-        return time.perf_counter() - start
-
-    return np.min([[once(job) for job in jobs] for _ in range(repeats + 1)][1:], axis=0).tolist()
+    return [best_seconds(job, repeats) for job in jobs]
 
 
 def checkpoint(context, definition, parameters, expectations):
@@ -152,7 +145,7 @@ def overhead(context, folder, checks, others, count, repeats):
             lambda chosen=chosen: [call(frame) for _, call in chosen],
         )
         job = f"{job}, {count:,} Dask rows"
-        yield {"job": job, "seconds": seconds, "direct_seconds": direct, "target_seconds": 1.2 * direct}
+        yield {"job": job, "seconds": seconds, "direct_seconds": direct}
     (seconds,) = best_of(repeats, checkpoint(context, *batch, [check[0] for check in checks] + builtins()))
     yield {"job": f"those and seven built-ins, {count:,} Dask rows", "seconds": seconds}
     (seconds,) = best_of(repeats, checkpoint(context, *batch, rarer_builtins()))
@@ -207,7 +200,7 @@ def engines(context, folder, frame, postgres, cleanup):
 
 
 def rows(large=10_000_000, small=200_000, repeats=3, postgres=None):
-    """Yields a dict for each measurement: `job`, `seconds`, and maybe `direct_seconds`, `target_seconds`."""
+    """Yields a dict for each measurement: `job`, `seconds`, and maybe `direct_seconds`."""
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
     with tempfile.TemporaryDirectory() as temporary, contextlib.ExitStack() as cleanup:

@@ -24,6 +24,7 @@ from timing import best_seconds, make_table, print_header, print_row
 
 import dc_dask
 import dc_expectations as dce
+from dc_dask.signals.window import WINDOW_BATCHES
 
 PAST_DAYS, FILE_ROWS, FIRST_DAY = 16, 250_000, pd.Timestamp("1995-01-01")
 # Linux hands a parent's peak down to its child, so the command reports its own.
@@ -101,7 +102,9 @@ def prepare(case, folder):
     *past, today = pd.date_range(FIRST_DAY, periods=case.days + 1)
     monitor = dc_dask.Monitor(history=folder / "past.db", segment_by=case.segment_by)
     (folder / "today").mkdir()
-    for day in [*past, today]:
+    if older := past[:-WINDOW_BATCHES]:
+        monitor.learn({day: case.draw(day, 0, case.rows) for day in older})
+    for day in [*past[-WINDOW_BATCHES:], today]:
         files = []
         for first in range(0, case.rows, FILE_ROWS):
             files.append(folder / "today" / f"{first}.parquet")

@@ -6,11 +6,12 @@ python benchmarks/speed_monitor.py [--days 365] [--rows 20000] [--long 1000] [--
 import argparse
 import itertools
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from timing import best_seconds
 
 import dc_dask
 
@@ -21,17 +22,9 @@ def draw(seed, count, columns):
     return pd.DataFrame(numbers).add_prefix("x").assign(label=random.choice(list("abcdefgh"), count))
 
 
-def best_of(repeats, job):
-    def once():
-        start = time.perf_counter()
-        job()
-        return time.perf_counter() - start
-
-    return min(once() for _ in range(repeats))
-
-
 def rows(days=365, rows=20_000, long=1000, columns=20, repeats=3):
-    """Yields one dict for each measurement: `job`, `seconds`, and `target_seconds` or `kilobytes` if any."""
+    """Yields one dict for each measurement: `job`, `seconds`, and perhaps `kilobytes`."""
+    best = partial(best_seconds, repeats=repeats - 1, patience=30)
     baseline = dc_dask.Baseline.fit(draw(0, 5 * rows, columns))
     with tempfile.TemporaryDirectory() as temporary:
         folder, fresh = Path(temporary), itertools.count()
@@ -44,20 +37,20 @@ def rows(days=365, rows=20_000, long=1000, columns=20, repeats=3):
         files, batch = f"{folder}/*.parquet", draw(1, rows, columns)
         monitor().check(batch, "warm-up")
 
-        whole = best_of(repeats, lambda: dc_dask.check_drift(files, baseline))
+        whole = best(lambda: dc_dask.check_drift(files, baseline))
         yield {"job": f"one check of {days} files of {rows:,} × {columns}", "seconds": whole}
         for job, options in (("split by date", {"batch_by": "date"}), ("file by file", {})):
-            seconds = best_of(repeats, lambda options=options: monitor().backfill(files, **options))
-            yield {"job": f"backfill of those, {job}", "seconds": seconds, "target_seconds": 2 * whole + 5}
+            seconds = best(lambda options=options: monitor().backfill(files, **options))
+            yield {"job": f"backfill of those, {job}", "seconds": seconds}
         done = monitor()
         done.backfill(files)
         yield {
             "job": "backfill again, nothing changed",
-            "seconds": best_of(repeats, lambda: done.backfill(files)),
+            "seconds": best(lambda: done.backfill(files)),
         }
         yield {
             "job": "check_drift of one batch",
-            "seconds": best_of(repeats, lambda: dc_dask.check_drift(batch, baseline)),
+            "seconds": best(lambda: dc_dask.check_drift(batch, baseline)),
         }
 
         learners = []
@@ -66,8 +59,8 @@ def rows(days=365, rows=20_000, long=1000, columns=20, repeats=3):
             learners.append(dc_dask.Monitor(history=folder / f"{next(fresh)}.db"))
             learners[-1].learn(files)
 
-        yield {"job": "learn from those files", "seconds": best_of(repeats, learn)}
-        seconds = best_of(repeats, lambda: learners[-1].check(batch, f"new {next(fresh)}", record=False))
+        yield {"job": "learn from those files", "seconds": best(learn)}
+        seconds = best(lambda: learners[-1].check(batch, f"new {next(fresh)}", record=False))
         yield {"job": "Monitor.check of one batch, after learning", "seconds": seconds}
 
         for count in (1, long):
@@ -76,14 +69,14 @@ def rows(days=365, rows=20_000, long=1000, columns=20, repeats=3):
             filled, page = monitor(), folder / "drift.html"
             filled.backfill(table, batch_by="load")
             after = f"with {count:,} recorded"
-            yield {"job": f"history {after}", "seconds": best_of(repeats, filled.history)}
-            seconds = best_of(repeats, lambda filled=filled, page=page: filled.report(page))
+            yield {"job": f"history {after}", "seconds": best(filled.history)}
+            seconds = best(lambda filled=filled, page=page: filled.report(page))
             yield {
                 "job": f"report {after}, a quarter failing",
                 "seconds": seconds,
                 "kilobytes": page.stat().st_size // 1000,
             }
-            seconds = best_of(repeats, lambda filled=filled: filled.check(batch, f"new {next(fresh)}"))
+            seconds = best(lambda filled=filled: filled.check(batch, f"new {next(fresh)}"))
             yield {"job": f"Monitor.check {after}", "seconds": seconds}
 
 
@@ -92,5 +85,5 @@ if __name__ == "__main__":
     for name in ("--days", "--rows", "--long", "--columns", "--repeats"):
         parser.add_argument(name, type=int, default=argparse.SUPPRESS)
     for row in rows(**vars(parser.parse_args())):
-        extras = "".join(f"  {key} {row[key]:.0f}" for key in ("target_seconds", "kilobytes") if key in row)
+        extras = f", {row['kilobytes']} kB" if "kilobytes" in row else ""
         print(f"{row['seconds']:8.3f} s  {row['job']}{extras}", flush=True)

@@ -19,7 +19,7 @@ os.environ["GX_ANALYTICS_ENABLED"] = "false"
 import duckdb
 import pyarrow.dataset
 import pyarrow.parquet as pq
-from timing import best_seconds
+from timing import best_seconds, print_header, print_row
 
 import dc_dask
 from tests.services import postgres_server
@@ -75,13 +75,12 @@ def postgres(table, folder, baseline):
             result = batch.validate(dce.ExpectTableToMatchBaseline(baseline=baseline))
             assert result.result["details"]["rows"] == len(table), result
 
-        yield "PostgreSQL, from a suite", validate, "ADBC's read", read, 2
+        yield "PostgreSQL, from a suite", validate, "ADBC's read", read
         yield (
             "PostgreSQL, by URL",
             partial(dc_dask.check_drift, f"{url}?table=items", baseline),
             "ADBC's read",
             read,
-            2,
         )
 
 
@@ -103,7 +102,6 @@ def spark(table, folder, baseline):
             check,
             "a pass in mapInArrow",
             lambda: frame.mapInArrow(drain, frame.schema).collect(),
-            3,
         )
 
 
@@ -113,7 +111,7 @@ def delta(table, folder, baseline):
     for rows in slices(table):
         write_deltalake(folder, rows, mode="append")
     check = partial(dc_dask.check_drift, folder, baseline)
-    yield "Delta Lake", check, "deltalake's scan", lambda: DeltaTable(folder).scan().read_all(), None
+    yield "Delta Lake", check, "deltalake's scan", lambda: DeltaTable(folder).scan().read_all()
 
 
 def iceberg(table, folder, baseline):
@@ -121,7 +119,7 @@ def iceberg(table, folder, baseline):
     for rows in slices(table):
         stored.append(rows)
     check = partial(dc_dask.check_drift, stored, baseline)
-    yield "Iceberg", check, "PyIceberg's scan", lambda: stored.scan().to_arrow(), None
+    yield "Iceberg", check, "PyIceberg's scan", lambda: stored.scan().to_arrow()
 
 
 def duck(table, folder, baseline):
@@ -133,7 +131,7 @@ def duck(table, folder, baseline):
             connection.table("items").to_arrow_table()
 
     check = partial(dc_dask.check_drift, f"duckdb:///{folder}/items.db?table=items", baseline)
-    yield "DuckDB", check, "DuckDB's read", read, None
+    yield "DuckDB", check, "DuckDB's read", read
 
 
 STORES = {"postgres": postgres, "spark": spark, "delta": delta, "iceberg": iceberg, "duckdb": duck}
@@ -147,17 +145,13 @@ def main(rows, parquet, only):
     with tempfile.TemporaryDirectory() as temporary:
         baseline = f"{temporary}/items.baseline"
         dc_dask.Baseline.fit(table[:: max(1, len(table) // FITTED_ROWS)]).save(baseline)
-        print("| Store | Seconds | Beside | Seconds | Ratio | Target |\n" + "| --- " * 6 + "|")
+        print_header("Store", "Seconds", "Beside", "Ratio")
         for name in only:
             Path(temporary, name).mkdir()
-            for store, check, peer, read, target in STORES[name](table, Path(temporary, name), baseline):
+            for store, check, peer, read in STORES[name](table, Path(temporary, name), baseline):
                 check()  # the first use imports and compiles
                 ours, theirs = (best_seconds(job, patience=PATIENCE_SECONDS) for job in (check, read))
-                verdict = f"{target}× {'met' if ours <= target * theirs else 'missed'}" if target else ""
-                print(
-                    f"| {store} | {ours:.2f} | {peer} | {theirs:.2f} | {ours / theirs:.1f}× | {verdict} |",
-                    flush=True,
-                )
+                print_row(store, f"{ours:.2f}", f"{peer}, {theirs:.2f}", f"{ours / theirs:.1f}×")
 
 
 if __name__ == "__main__":

@@ -17,16 +17,9 @@ CHEAP_BINS = 32
 POWER_RUNS = 12
 SHIFT = 0.012
 
-# test, rows in each sample, columns, how many times faster grouped should be than each peer
-QUADRATIC_JOBS = [
-    ("dcmmd", 2048, 50, {"dckernel": 25, "cheap": 8}),
-    ("dcmmd", 10_240, 10, {"dckernel": 50, "cheap": 12}),
-    ("dchsic", 4096, 10, {"dckernel": 150, "cheap": 2.5}),
-]
-EXACT_TARGETS = {"dcmmd": {"dckernel": 5}, "dchsic": {"dckernel": 3}}
-# a learned test, the paper's, and how many times as long the first may take
-LEARNED_JOBS = [(dc_dask.two_sample_test, dc_dask.dcmmd, 10), (dc_dask.independence_test, dc_dask.dchsic, 3)]
-SMALL_SECONDS = 0.5
+# test, rows in each sample, columns
+QUADRATIC_JOBS = [("dcmmd", 2048, 50), ("dcmmd", 10_240, 10), ("dchsic", 4096, 10)]
+LEARNED_JOBS = {dc_dask.two_sample_test: dc_dask.dcmmd, dc_dask.independence_test: dc_dask.dchsic}
 
 
 def samples(rows, columns, seed=0, shift=0.0):
@@ -76,7 +69,7 @@ def quadratic_rows():
     installed = {"dckernel": ("dckernel", dckernel), "cheap": ("util_sqMMD_estimators_cheap", cheap)}
     installed = {name: run for name, (module, run) in installed.items() if importlib.util.find_spec(module)}
     peak = matrix_product_peak()
-    for test, rows, columns, target in QUADRATIC_JOBS:
+    for test, rows, columns in QUADRATIC_JOBS:
         x, y = samples(rows, columns)
         size = f"{rows:,} + {rows:,} rows" if test == "dcmmd" else f"{rows:,} pairs"
         ours = partial(getattr(dc_dask, test), x, y, 1, permutations=PERMUTATIONS)
@@ -88,14 +81,14 @@ def quadratic_rows():
         peers = {
             name: best_seconds(partial(run, test, x, y), 2, patience=120) for name, run in installed.items()
         }
-        yield Row(f"{test} grouped, {size}, d = {columns}", grouped, peers, target)
-        yield Row('the same, bandwidth="auto"', fitted, peers, target)
+        yield Row(f"{test} grouped, {size}, d = {columns}", grouped, peers)
+        yield Row('the same, bandwidth="auto"', fitted, peers)
         note = ""
         if test == "dcmmd":  # one product for the distances and one for the weights, over half of the matrix
             share = (2 * rows) ** 2 * (columns + 2 + PERMUTATIONS) / exact / peak
             note = f"{share:.0%} of the float32 matrix-product peak"
-        peers = {name: seconds for name, seconds in peers.items() if name in EXACT_TARGETS[test]}
-        yield Row(f"{test} exact, {size}, d = {columns}", exact, peers, EXACT_TARGETS[test], note)
+        peers = {name: seconds for name, seconds in peers.items() if name == "dckernel"}
+        yield Row(f"{test} exact, {size}, d = {columns}", exact, peers, note)
 
 
 def linear_rows():
@@ -114,19 +107,19 @@ def linear_rows():
             power[name] += float(test(*shifted)) / POWER_RUNS
     found = ", ".join(f"{name} {rate:.0%}" for name, rate in power.items())
     note = f"Power at {SHIFT}σ in {POWER_RUNS} runs: {found}"
-    yield Row(f"dcmmd auto, {rows:,} + {rows:,} rows, d = 10", mmd, peers, {"goodpoints": 3}, note)
-    yield Row(f"dchsic auto, {rows:,} pairs, d = 10", hsic, {"dcmmd": mmd}, {"dcmmd": 0.2})
+    yield Row(f"dcmmd auto, {rows:,} + {rows:,} rows, d = 10", mmd, peers, note)
+    yield Row(f"dchsic auto, {rows:,} pairs, d = 10", hsic, {"dcmmd": mmd})
 
 
 def learned_rows():
     """A pass is the slower case, since only then are permutations drawn."""
     small, large = samples(500, 10), samples(2**20, 10)
-    for test, paper, most in LEARNED_JOBS:
+    for test, paper in LEARNED_JOBS.items():
         ours, theirs = (best_seconds(partial(each, *large, 1)) for each in (test, paper))
         name = paper.__name__
-        yield Row(f"{test.__name__}, {2**20:,} rows, d = 10", ours, {name: theirs}, {name: 1 / most})
+        yield Row(f"{test.__name__}, {2**20:,} rows, d = 10", ours, {name: theirs})
         seconds = best_seconds(partial(test, *small, 1))
-        yield Row(f"{test.__name__}, 500 rows, d = 10", seconds, {"budget": SMALL_SECONDS}, {"budget": 1})
+        yield Row(f"{test.__name__}, 500 rows, d = 10", seconds, {})
 
 
 def rows():

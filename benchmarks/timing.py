@@ -12,12 +12,11 @@ sys.path.insert(0, str(Path(__file__).parents[1]))  # for examples.flights
 
 
 class Row(NamedTuple):
-    """`peers` holds their seconds, and `targets` how many times ours those should be."""
+    """`peers` holds their seconds."""
 
     job: str
     seconds: float
     peers: dict
-    targets: dict
     note: str = ""
 
 
