@@ -68,11 +68,12 @@ def count_rows(
         totals = [_count(count, *own) for own in drawn]
     else:
         graph, sums = Graph(), []
+        counter = graph.data("events", count)  # it may hold a megabyte, so it travels once for each worker
         for sample in samples:
             leader = max(sample, key=lambda side: len(side.partitions))
             pieces = leader.pieces(stream_rows(sum(side.width for side in sample)))
             parts = [
-                graph.task("count-events", _count, count, *(side.read(graph, piece) for side in sample))
+                graph.task("count-events", _count, counter, *(side.read(graph, piece) for side in sample))
                 for piece in pieces
             ]
             sums.append(graph.total("sum-events", parts))

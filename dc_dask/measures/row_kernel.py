@@ -14,6 +14,8 @@ from dc_dask.stats.tallies import GROUPS, aligned, multiply_factors, sum_product
 LANDMARKS = 64
 _CANDIDATE_ROWS = 16 * LANDMARKS
 _SMALLEST_EIGENVALUE = 1e-4
+# The tables of more members would not stay in the cache, and fewer rows would not repay building them.
+_MOST_MERGED, _FEWEST_ROWS_TO_MERGE = 32, 2**15
 
 
 class RowKernel(Struct, frozen=True, dict=True):
@@ -56,10 +58,22 @@ class RowKernel(Struct, frozen=True, dict=True):
         return multiply_factors(groups, self._factors)
 
     def summed_similarities(self, groups: Codes) -> NDArray[np.float64]:
-        return sum_products(groups, self._factors)
+        """Two members at a time where that pays, through a table of their factors' products."""
+        if len(groups) > _MOST_MERGED or groups.shape[1] < _FEWEST_ROWS_TO_MERGE:
+            return sum_products(groups, self._factors)
+        merged = groups[::2] * GROUPS
+        merged[: len(groups) // 2] += groups[1::2]
+        return sum_products(merged, self._merged_factors)
 
     def features(self, groups: Codes) -> NDArray[np.float64]:
         return self.similarities(np.ascontiguousarray(groups)) @ self.whitening
+
+    @property
+    def _merged_factors(self) -> NDArray[np.float32]:
+        firsts, seconds = self._factors[::2], self._factors[1::2]
+        products = np.repeat(firsts[:, :, None], GROUPS, axis=2)
+        products[: len(seconds)] *= seconds[:, None]
+        return aligned(products.reshape(len(firsts), GROUPS**2, -1))
 
     @cached_property
     def _factors(self) -> NDArray[np.float32]:

@@ -52,7 +52,8 @@ def _shapes(
     data: NDArray[np.uint8], bounds: NDArray[np.int64], classes: NDArray[np.uint8], marks: NDArray[np.uint8]
 ) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
     shapes = np.empty(len(bounds) * (_LONGEST_SHAPE + 3), np.uint8)
-    stops, end = np.zeros(len(bounds), np.int64), 0
+    stops = np.empty(len(bounds), np.int64)
+    stops[0] = end = 0
     for index in range(len(bounds) - 1):
         shapes[end] = _OPENING
         end, position, run = end + 1, bounds[index], 0

@@ -143,3 +143,14 @@ def test_nested_cells_read_a_few_at_a_time_give_the_summary_of_all_at_once(store
     monkeypatch.setattr(nested, "_OBJECTS_IN_CACHE", len(table))
     assert len(sliced[1]) > 5
     assert summary_of(table, baseline) == sliced
+
+
+@pytest.mark.parametrize(("columns", "rows"), [(3, 100), (3, 40_000), (4, 40_000)])
+def test_summed_similarities_are_the_sums_of_the_kernel(columns, rows):
+    rng = np.random.default_rng(0)
+    (kernel,) = Baseline.fit(pd.DataFrame(rng.normal(size=(500, columns)))).contents.layout.blocks
+    groups = rng.integers(16, size=(columns, rows), dtype=np.uint8)
+    lines = zip(kernel.distances.astype(float), groups, kernel.landmarks, strict=True)
+    plain = np.exp(-sum(table[np.ix_(own, landmarks)] for table, own, landmarks in lines))
+    np.testing.assert_allclose(kernel.summed_similarities(groups), plain.sum(axis=0), rtol=1e-6)
+    np.testing.assert_allclose(kernel.similarities(groups), plain, rtol=1e-5)

@@ -65,7 +65,8 @@ def _survey(span: Span, is_document: bool) -> Piece:
 
 
 def _describe(span: Span, is_document: bool) -> Piece:
-    survey, rows, kept = Survey(span.file), 0, Kept(span.file)
+    survey, kept = Survey(span.file), Kept(span.file)
+    rows = size = 0
     parsed: list[Block] = []
 
     def parse(text: bytes) -> pa.Table | None:
@@ -79,6 +80,7 @@ def _describe(span: Span, is_document: bool) -> Piece:
         bad_lines: list[BadLine] = []
         for stretch in stretches:
             rows += len(stretch)
+            size += stretch.text_bytes if isinstance(stretch, _Records) else stretch.get_total_buffer_size()
             if isinstance(stretch, _Records):
                 survey.add_records(stretch.rows, stretch.text_bytes)
                 bad_lines += stretch.bad_lines.values()
@@ -95,7 +97,7 @@ def _describe(span: Span, is_document: bool) -> Piece:
         and not _text(span).lstrip().startswith(b"[")
     ):
         raise span.file.error("it is one JSON document. Save it as JSON Lines (.jsonl), one object a row.")
-    size = max(span.size, 8 * rows * len(leaves(pa.struct(schema))))
+    size = max(size, 8 * rows * len(leaves(pa.struct(schema))))
     if parsed and schema.names and all(_widens(block.table.schema, schema) for block in parsed):
         kept.keep(joined([Block(conform(block.table, schema), block.bad_lines) for block in parsed]))
     read = partial(_read, span, is_document, schema, kept)
