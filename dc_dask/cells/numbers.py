@@ -76,13 +76,11 @@ def _from_decimals(array: pa.Array) -> NDArray[np.float64]:
     kind = array.type
     if kind.bit_width != 128 or kind.scale not in _EXACT_POWERS_OF_TEN or not len(array):
         return numbers_in(array.cast(pa.large_string()))
-    low, high = (
-        np.frombuffer(array.buffers()[1], np.int64, 2 * len(array), 16 * array.offset).reshape(-1, 2).T
-    )
-    numbers = low.astype(np.float64)
-    is_long = (high != low >> 63) | (np.abs(numbers) >= LARGEST_EXACT_FLOAT)
-    numbers /= 10.0**kind.scale
-    if is_long.any():
+    words = np.frombuffer(array.buffers()[1], np.int64, 2 * (array.offset + len(array)))
+    low, high = words.reshape(-1, 2)[array.offset :].T
+    numbers = low / 10.0**kind.scale
+    if 10**kind.precision > LARGEST_EXACT_FLOAT:
+        is_long = (high != low >> 63) | (low > LARGEST_EXACT_FLOAT) | (low < -LARGEST_EXACT_FLOAT)
         numbers[is_long] = numbers_in(array.filter(is_long).cast(pa.large_string()))
     if array.null_count:
         numbers[array.is_null().to_numpy(zero_copy_only=False)] = np.nan

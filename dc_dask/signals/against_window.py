@@ -203,13 +203,8 @@ class BandSignal(Signal):
             np.r_[expected + bands.above[line], bands.high[line]],
         )
         ids = [self.timeline.batches[place].id for place in shown]
-        return Trace(
-            ids,
-            *(
-                self.metric.unscaled(each).clip(self.metric.lowest, self.metric.highest).tolist()
-                for each in lines
-            ),
-        )
+        bounds = self.metric.lowest, self.metric.highest
+        return Trace(ids, *(self.metric.unscaled(each).clip(*bounds).tolist() for each in lines))
 
 
 def finding_of(series: Series, timeline: Timeline, change: Change) -> Finding:

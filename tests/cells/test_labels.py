@@ -426,4 +426,6 @@ def test_a_long_column_of_distinct_cells_has_the_labels_of_a_short_one(kind):
 def test_a_decimal_is_read_as_the_nearest_float(digits, scale, kind):
     cells = [None if each is None else Decimal(f"{each}e-{scale}") for each in digits]
     nearest = [np.nan if cell is None else float(cell) for cell in cells]
-    np.testing.assert_array_equal(numbers_in(pa.array(cells, kind(38, scale))[1:]), nearest[1:])
+    precision = max(len(str(abs(each or 0))) for each in digits)
+    column = pa.array(cells, kind(max(precision, scale), scale))
+    np.testing.assert_array_equal(numbers_in(column[1:]), nearest[1:])

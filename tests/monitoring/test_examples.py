@@ -35,7 +35,8 @@ def test_a_short_life_is_quiet_under_garbage_and_catches_nulls():
     assert live(seed=0, days=30, rows=20_000) == (0, True, True)
 
 
-def test_the_speed_benchmark_runs():
+def test_the_speed_benchmark_runs(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
     rows = runpy.run_path(ROOT / "benchmarks/speed_monitor.py")["rows"]
     jobs = [row["job"] for row in rows(days=2, rows=1000, long=3, columns=3, repeats=1)]
     assert len(set(jobs)) == 13
