@@ -17,7 +17,6 @@ from pathlib import Path
 os.environ["GX_ANALYTICS_ENABLED"] = "false"
 
 import duckdb
-import pyarrow.dataset
 import pyarrow.parquet as pq
 from timing import best_seconds, print_header, print_row
 
@@ -100,7 +99,7 @@ def spark(table, folder, baseline):
         yield (
             "Spark",
             check,
-            "a pass in mapInArrow",
+            "A pass in `mapInArrow`",
             lambda: frame.mapInArrow(drain, frame.schema).collect(),
         )
 
@@ -139,7 +138,7 @@ STORES = {"postgres": postgres, "spark": spark, "delta": delta, "iceberg": icebe
 
 def main(rows, parquet, only):
     if parquet:
-        table = pyarrow.dataset.dataset(parquet).head(rows)
+        table = duckdb.read_parquet(parquet).limit(rows).to_arrow_table()
     else:
         table = duckdb.sql(LINEITEM, params={"rows": rows}).to_arrow_table()
     with tempfile.TemporaryDirectory() as temporary:
