@@ -18,6 +18,7 @@ import pandas as pd
 import pyarrow as pa
 from dask.task_spec import Task
 
+from dc_dask.cells.storage import is_text
 from dc_dask.execution.forks import freed_by_forks
 from dc_dask.execution.graph import Graph, pack
 from dc_dask.sources import arrow
@@ -53,7 +54,6 @@ _OPENING_THREADS = 8
 _CONFIGURING = freed_by_forks(threading.Lock())
 # Opening a file costs about as much as decoding this many bytes.
 _FILE_OVERHEAD_BYTES = 2**18
-_TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 
 
 @dataclass(frozen=True, repr=False)
@@ -93,7 +93,7 @@ class _Part:
         if name not in self.names:
             return name not in self.constants
         is_parquet = isinstance(self.piece.read, parquet.RowGroups)
-        return is_parquet and self.piece.schema.field(self.names[name]).type in _TEXTS
+        return is_parquet and is_text(self.piece.schema.field(self.names[name]).type)
 
     @property
     def is_empty(self) -> bool:
