@@ -30,11 +30,12 @@ _SIGNAL_FIELDS = [
 
 
 def signal_rows(verdicts: list[Verdict]) -> list[dict[str, Any]]:
+    """`columns` stays a tuple, since the garbage collector need not visit a row that holds no list."""
     return [
         {
             "signal": each.signal.name,
             "type": each.signal.type,
-            "columns": list(each.signal.columns),
+            "columns": each.signal.columns,
             "statistic": float(each.outcome.statistic),
             "threshold": float(each.outcome.threshold) if math.isfinite(each.outcome.threshold) else None,
             "changed_share": float(each.outcome.changed_share),
@@ -77,13 +78,13 @@ class CheckResult:
     @cached_property
     def signals(self) -> pd.DataFrame:
         """One row a signal: its statistic, threshold, changed share and tolerance."""
-        return _indexed(pd.DataFrame(self._signals, columns=_SIGNAL_FIELDS), "signal")
+        return _indexed(pd.DataFrame(_copied_signals(self._signals, list), columns=_SIGNAL_FIELDS), "signal")
 
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON, with all that a report needs."""
         names = (each.name for each in fields(self) if each.name not in _APART)
         values = {name.lstrip("_"): _copied(getattr(self, name)) for name in names}
-        return {"check": self.check, **values, "signals": _copied_signals(self._signals)}
+        return {"check": self.check, **values, "signals": _copied_signals(self._signals, list)}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
@@ -94,7 +95,7 @@ class CheckResult:
             values[name] = [tuple(pair) for pair in values[name]]
         findings = stored["findings"] if "findings" in stored else _findings_of_version_1(stored)
         values["findings"] = [Finding(**each | {"columns": tuple(each["columns"])}) for each in findings]
-        return cls(**values, _signals=_copied_signals(stored.get("signals", [])))
+        return cls(**values, _signals=_copied_signals(stored.get("signals", []), tuple))
 
     def __bool__(self) -> bool:
         """So that `if check_drift(...)` and `assert check_drift(...)` can't pass a failed batch."""
@@ -161,9 +162,9 @@ def _findings_of_version_1(stored: dict[str, Any]) -> list[dict[str, Any]]:
     return [{"kind": kind, "columns": columns, "sentence": sentence} for kind, columns, sentence in findings]
 
 
-def _copied_signals(signals: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _copied_signals(signals: list[dict[str, Any]], sequence: type) -> list[dict[str, Any]]:
     """A wide table has tens of thousands, and `_copied` would take longer than judging them."""
-    return [signal | {"columns": list(signal["columns"])} for signal in signals]
+    return [signal | {"columns": sequence(signal["columns"])} for signal in signals]
 
 
 def _copied(value: Any) -> Any:

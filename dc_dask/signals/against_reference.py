@@ -69,8 +69,7 @@ def reference_signals(comparison: Comparison) -> list[Signal]:
     ]
 
 
-@dataclass(frozen=True, kw_only=True)
-class CountSignal(Signal):
+class CountSignal(Signal, frozen=True, kw_only=True):
     """Fisher's test on some events, which hold for `hits` rows of the batch and `usual` tested ones."""
 
     hits: Floats

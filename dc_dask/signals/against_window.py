@@ -60,8 +60,7 @@ class _Pool:
     log_part: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class BandSignal(Signal):
+class BandSignal(Signal, frozen=True, kw_only=True, dict=True):
     """Its statistic and threshold are in the metric's own unit."""
 
     series: Series

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
+from msgspec import structs
 
 from dc_dask.measures.channels import Channel, Floats
 from dc_dask.measures.segmenting import POOL
@@ -40,8 +41,7 @@ class Struck:
     track: SegmentTrack | None
 
 
-@dataclass(frozen=True, kw_only=True)
-class SegmentOutcome(Outcome):
+class SegmentOutcome(Outcome, frozen=True, kw_only=True):
     """That of the segment that changed most. `struck` has all that fired, in that order."""
 
     struck: list[Struck]
@@ -58,8 +58,7 @@ class _Line:
     track: SegmentTrack | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class SegmentSignal(Signal):
+class SegmentSignal(Signal, frozen=True, kw_only=True):
     """`rows` is batch × segment along the timeline, and NaN before a segment had a place."""
 
     timeline: Timeline
@@ -87,7 +86,7 @@ class SegmentSignal(Signal):
                 bands=bands,
                 line=index,
             )
-            outcome = inner.run(replace(terms, level=terms.level * line.part))
+            outcome = inner.run(structs.replace(terms, level=terms.level * line.part))
             least = min(least, outcome.pvalue / line.part)
             if outcome.pvalue <= terms.level * line.part:
                 share = float(self.rows[-1, line.place] / self.timeline.rows[-1])
@@ -95,9 +94,9 @@ class SegmentSignal(Signal):
                 fired[line.place] = outcome, Struck(finding, line.place, share, line.track)
         ranked = sorted(fired.values(), key=lambda each: -each[0].changed_share * each[1].share)
         if not ranked:
-            return replace(quiet, pvalue=least)
-        worst = replace(ranked[0][0], pvalue=least, detectable=None)
-        return SegmentOutcome(**vars(worst), struck=[each for _, each in ranked])
+            return structs.replace(quiet, pvalue=least)
+        worst = structs.replace(ranked[0][0], pvalue=least, detectable=None)
+        return SegmentOutcome(*structs.astuple(worst), struck=[each for _, each in ranked])
 
     def _lines(self, terms: Terms) -> Iterator[_Line]:
         raise NotImplementedError
@@ -108,8 +107,7 @@ class SegmentSignal(Signal):
         return (1 / len(usual) + usual / max(1, usual.sum())) / 2
 
 
-@dataclass(frozen=True, kw_only=True)
-class SizesSignal(SegmentSignal):
+class SizesSignal(SegmentSignal, frozen=True, kw_only=True):
     def _lines(self, terms: Terms) -> Iterator[_Line]:
         for place, part in enumerate(self._parts().tolist()):
             known = self.places[np.isfinite(self.rows[self.places, place])]
@@ -120,8 +118,7 @@ class SizesSignal(SegmentSignal):
                 yield _Line(Series(metric, known, self.columns, None, None), self.timeline, place, part)
 
 
-@dataclass(frozen=True, kw_only=True)
-class ColumnSignal(SegmentSignal):
+class ColumnSignal(SegmentSignal, frozen=True, kw_only=True):
     channel: Channel
     key: str
     only_nulls: bool

@@ -50,8 +50,7 @@ class Association:
         return table
 
 
-@dataclass(frozen=True, kw_only=True)
-class _OnTable(Signal):
+class _OnTable(Signal, frozen=True, kw_only=True):
     table_rows: int
     finding: Callable[[], Finding]
 
@@ -60,8 +59,7 @@ class _OnTable(Signal):
         return settings.bad_rows(self.table_rows)
 
 
-@dataclass(frozen=True, kw_only=True)
-class LinkSignal(_OnTable):
+class LinkSignal(_OnTable, frozen=True, kw_only=True):
     """Fisher's test on every two events of a pair. Its statistic is −log p, once tolerated rows are moved."""
 
     table: Floats
@@ -114,8 +112,7 @@ class LinkSignal(_OnTable):
         return np.vstack([tables, tables[:, [1, 0, 3, 2]]])
 
 
-@dataclass(frozen=True, kw_only=True)
-class PatternLinkSignal(_OnTable):
+class PatternLinkSignal(_OnTable, frozen=True, kw_only=True):
     """Fisher's test on the two sets of a pair's groups that go together most, as in a wave or a ring."""
 
     links: Links
@@ -138,8 +135,7 @@ class PatternLinkSignal(_OnTable):
         )
 
 
-@dataclass(frozen=True, kw_only=True)
-class HsicSignal(_OnTable):
+class HsicSignal(_OnTable, frozen=True, kw_only=True):
     statistic: float
     rows: int
     law: MakeLaw

@@ -1,12 +1,17 @@
-"""The one judge. It divides alpha among a check's signals, runs each, and picks the findings to report."""
+"""The one judge. It divides alpha among a check's signals, runs each, and picks the findings to report.
+
+A wide table has thousands of signals, so these records are structs, which are far quicker to make than
+frozen dataclasses.
+"""
 
 import bisect
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import ClassVar
+
+from msgspec import Struct
 
 from dc_dask.measures.layout import Layout
 from dc_dask.signals.findings import ByColumn, Finding
@@ -16,7 +21,7 @@ from dc_dask.stats.kernel_rule import MakeLaw
 from dc_dask.stats.laws import Law
 
 
-class Family(Enum):
+class Family(IntEnum):
     COUNTS = auto()
     FAULTS = auto()
     MIXES = auto()
@@ -49,13 +54,12 @@ _WEIGHTS = {
 _TELLING_PART = 0.4
 
 
-@dataclass(frozen=True)
-class Terms:
+class Terms(Struct, frozen=True):
     """What one signal is judged under. `found` has the columns of each signal that has fired so far."""
 
     level: float
     settings: Settings
-    seed: list[int]
+    seed: tuple[int, int]
     found: set[frozenset[str]]
 
     def unless_settled(self, signal: "Signal", law: MakeLaw | None) -> MakeLaw:
@@ -68,8 +72,7 @@ class Terms:
         return make
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     """`detectable` is the share of foreign rows that would fire the signal, if it looks for such."""
 
     statistic: float
@@ -82,8 +85,7 @@ class Outcome:
     detectable: float | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Signal:
+class Signal(Struct, frozen=True, kw_only=True):
     """One robust test, ready to run. Its `name` is the same in every check and release."""
 
     name: str
@@ -106,8 +108,7 @@ class Signal:
         return math.log(level)
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     """`pvalue` is adjusted for the number of signals."""
 
     signal: Signal
@@ -125,13 +126,16 @@ def judge(signals: Sequence[Signal], settings: Settings) -> list[Verdict]:
     """The levels add up to alpha, so that bounds the chance that any signal fires falsely."""
     sizes = Counter(signal.family for signal in signals)
     total = sum(_WEIGHTS[family] for family in sizes)
+    parts = {family: _WEIGHTS[family] / total / size for family, size in sizes.items()}
     verdicts, found = [], set[frozenset[str]]()
     for position, signal in enumerate(signals):
-        part = _WEIGHTS[signal.family] / total / sizes[signal.family]
-        outcome = signal.run(Terms(settings.alpha * part, settings, [settings.seed, position], found))
+        part = parts[signal.family]
+        level = settings.alpha * part
+        outcome = signal.run(Terms(level, settings, (settings.seed, position), found))
         pvalue = min(1.0, max(float(outcome.pvalue), SMALLEST_PVALUE) / part)
-        verdicts.append(Verdict(signal, outcome, settings.alpha * part, pvalue, pvalue <= settings.alpha))
-        if verdicts[-1].fired:
+        fired = pvalue <= settings.alpha
+        verdicts.append(Verdict(signal, outcome, level, pvalue, fired))
+        if fired:
             found.add(frozenset(signal.columns))
     return verdicts
 

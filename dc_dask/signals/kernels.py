@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from dc_dask.measures.channels import Channel, ChannelKey, Floats
@@ -19,8 +20,7 @@ _NULL_LEVELS = np.arange(LEVELS) == NULL
 _NULL_CELLS = np.logical_or.outer(_NULL_LEVELS[:GROUPS], _NULL_LEVELS[:GROUPS]).ravel()
 
 
-@dataclass(frozen=True)
-class Sizes:
+class Sizes(Struct, frozen=True):
     """A batch against the `tested` rows of a reference, among which all its bad rows may lie."""
 
     batch: int
@@ -43,8 +43,7 @@ class Sizes:
         )
 
 
-@dataclass(frozen=True, kw_only=True)
-class MmdSignal(Signal):
+class MmdSignal(Signal, frozen=True, kw_only=True):
     """With no `law` there are no permutations, and the ceiling alone decides."""
 
     statistic: float

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache, partial
 from typing import ClassVar
 
@@ -26,8 +25,7 @@ ALL_NUMBERS = "all numbers"
 _FEWEST_NUMBERS = 5
 
 
-@dataclass(frozen=True, kw_only=True)
-class PatternSignal(Signal):
+class PatternSignal(Signal, frozen=True, kw_only=True):
     """Fisher's test on the cells that rose, on the grid where they stand out most."""
 
     rises: Rises

@@ -82,8 +82,7 @@ class TableChangedError(ValueError):
         super().__init__("The table changed between two reads of it. Persist it, or save it first.")
 
 
-@dataclass(frozen=True)
-class Side:
+class Side(Struct, frozen=True):
     """One channel in the batch or in the reference."""
 
     rows: int

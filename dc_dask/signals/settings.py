@@ -26,6 +26,8 @@ class Settings:
     seed: int
 
     def share_for(self, columns: Iterable[str]) -> float:
+        if not self.by_column:
+            return self.share
         given = [self.by_column.get(name, self.share) for name in columns]
         if len(given) == 1:
             return given[0]

@@ -1,10 +1,10 @@
 """The sharp rule for a kernel statistic. Permutations are drawn only where the ceiling can't decide."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from dc_dask.stats import decision
@@ -18,22 +18,22 @@ _ROUNDING = 1e-7
 MakeLaw = Callable[[], Law | None]
 
 
-@dataclass(frozen=True)
-class Decision:
+class Decision(Struct, frozen=True):
     pvalue: float
     threshold: float
     changed_share: float
 
 
-@dataclass(frozen=True)
-class KernelRule:
+class KernelRule(Struct, frozen=True):
     """`margin` is for the rows that are tolerated, and `per_share` for a tolerance of all rows."""
 
     margin: Margin
     per_share: Margin
     ceiling: Ceiling
 
-    def decide(self, statistic: float, level: float, make_law: MakeLaw | None, seed: list[int]) -> Decision:
+    def decide(
+        self, statistic: float, level: float, make_law: MakeLaw | None, seed: Sequence[int]
+    ) -> Decision:
         margin, ceiling = self.margin, self.ceiling
         share = max(0.0, (statistic - ceiling.at(CEILING_WEIGHT * level)) / self.per_share.observed)
         pvalue = decision.sharp_pvalue(statistic, margin, ceiling)
@@ -51,7 +51,7 @@ class KernelRule:
         )
 
     def _permute(
-        self, statistic: float, level: float, make_law: MakeLaw, seed: list[int]
+        self, statistic: float, level: float, make_law: MakeLaw, seed: Sequence[int]
     ) -> NDArray[np.float64] | None:
         """All the permuted statistics, or None as soon as they can't lead to a rejection."""
         if level * (MOST_PERMUTATIONS + 1) < 1:
