@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dc_dask.measures.channels import FIRST_RARE, IS_NULL, LabelChannel
+from dc_dask.measures.channels import FIRST_RARE, LabelChannel
 from dc_dask.measures.layout import Layout
 from dc_dask.measures.measure import Measure
 from dc_dask.report.reasons import HARDLY_WATCHED, NOT_WATCHED, ColumnRow
@@ -93,10 +93,10 @@ def _against_reference(comparison: Comparison, measure: Measure) -> _Figures:
     # A bucket of many labels is no usual value.
     usual = reference.levels[INVALID : FIRST_RARE if isinstance(channel, LabelChannel) else LEVELS].max()
     return _Figures(
-        (reference.share(IS_NULL), batch.share(IS_NULL)),
+        (reference.null_share, batch.null_share),
         (reference.median(), batch.median()),
         list(new_labels(reference, batch)) if measure.kind == "category" else [],
-        _varied(reference.share(IS_NULL), usual / reference.levels.sum()),
+        _varied(reference.null_share, usual / reference.levels.sum()),
     )
 
 

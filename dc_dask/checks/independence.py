@@ -12,7 +12,6 @@ from dc_dask.baseline.fitting import reference_steps, rows_aside
 from dc_dask.checks.judging import unreadable
 from dc_dask.checks.results import IndependenceResult, signal_rows
 from dc_dask.measures import pairing
-from dc_dask.measures.channels import IS_NULL
 from dc_dask.measures.choices import Choices, Watched
 from dc_dask.measures.fitting import Drawn
 from dc_dask.measures.layout import AnyMeasure, Layout, Pair
@@ -200,7 +199,7 @@ class _Check:
                     "side": "x" if layout.column_of(measure.name) in self.x else "y",
                     "watched": "values" if measure.name in watched else reasons.NOT_WATCHED,
                     "why": measure.why if measure.name in watched else blind,
-                    "null_share": comparison.sides(measure.channels[0].key)[1].share(IS_NULL),
+                    "null_share": comparison.sides(measure.channels[0].key)[1].null_share,
                 }
                 for measure in layout.measures
             ],

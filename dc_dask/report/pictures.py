@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dc_dask.measures.channels import FIRST_RARE, IS_NULL, ChannelKey, Floats, LabelChannel, NumberChannel
+from dc_dask.measures.channels import FIRST_RARE, ChannelKey, Floats, LabelChannel, NumberChannel
 from dc_dask.measures.layout import Layout, Pair
 from dc_dask.report.sentences import shows_cells
 from dc_dask.report.text import duration, number
@@ -44,7 +44,7 @@ def column_chart(comparison: Comparison, key: ChannelKey) -> Chart:
         moved = sorted(labels, key=lambda text: -abs(labels[text][1] - labels[text][0]))[:_CHARTED_LABELS]
         moved.sort(key=lambda text: -labels[text][0])
         names = ["(null)", "(other)", *moved]
-        shares = np.array([[side.share(IS_NULL) for side in sides], (0, 0), *map(labels.get, moved)]).T
+        shares = np.array([[side.null_share for side in sides], (0, 0), *map(labels.get, moved)]).T
         shares[:, INVALID] = np.maximum(0, 1 - shares.sum(axis=1)).round(12)
     order = _in_reading_order(shares.any(axis=0))
     return {

@@ -1,7 +1,7 @@
 """The signals of a batch against a reference: counts of events, and kernels on columns, pairs and rows."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
@@ -14,14 +14,13 @@ from dc_dask.measures.layout import Pair
 from dc_dask.signals import reference_changes as changes
 from dc_dask.signals.findings import Change, Finding, Kind
 from dc_dask.signals.judge import Family, Outcome, Signal, Terms
-from dc_dask.signals.kernels import WHOLE_ROW, ColumnKernel, MmdSignal, PairKernel, Sizes, columns_of
+from dc_dask.signals.kernels import Sizes
 from dc_dask.signals.partial_days import natural_variation
 from dc_dask.signals.patterns import pattern_signals
 from dc_dask.signals.reference import Comparison
+from dc_dask.signals.reference_kernels import kernel_signals
 from dc_dask.stats import fisher
-from dc_dask.stats.laws import Law, in_canonical_order, mmd_law, row_mmd_law
 from dc_dask.stats.tallies import INVALID, NULL, rows_with
-from dc_dask.summaries import keys
 
 Events = NDArray[np.int64]
 
@@ -57,16 +56,19 @@ COUNTED = [
 
 
 def reference_signals(comparison: Comparison) -> list[Signal]:
-    return [
-        *(
-            signal
-            for channel in comparison.layout.channels.values()
-            for signal in _counts(comparison, channel)
-        ),
-        *(_lone_nulls(comparison, link) for link in comparison.layout.null_links),
-        *_kernels(comparison),
-        *(pattern_signals(comparison) if comparison.reference.has_patterns else ()),
-    ]
+    layout, signals = comparison.layout, list[Signal]()
+    steady: dict[int, Channel] = {}  # those that kernels and patterns may watch, by their lines
+    for line, channel in enumerate(layout.channels.values()):
+        natural = natural_variation(comparison, channel.key)
+        if natural < 1:
+            signals += _counts(comparison, channel, line, natural)
+        if channel.has_kernel and not natural:
+            steady[line] = channel
+    signals += (_lone_nulls(comparison, link) for link in layout.null_links)
+    signals += kernel_signals(comparison, steady)
+    if comparison.reference.has_patterns:
+        signals += pattern_signals(comparison, steady)
+    return signals
 
 
 class CountSignal(Signal, frozen=True, kw_only=True):
@@ -115,16 +117,15 @@ class CountSignal(Signal, frozen=True, kw_only=True):
         return self.caution * plain - math.log(-4 * math.pi * self.caution * plain) / 2
 
 
-def _counts(comparison: Comparison, channel: Channel) -> Iterator[CountSignal]:
-    if (natural := natural_variation(comparison, channel.key)) >= 1:
-        return
-    batch, tested = comparison.batch.levels(channel.key), comparison.tested.levels(channel.key)
+def _counts(comparison: Comparison, channel: Channel, line: int, natural: float) -> Iterator[CountSignal]:
+    batch, tested = comparison.levels.batch[line], comparison.levels.tested[line]
+    subject, columns = str(channel.key), comparison.layout.names_behind(channel.key)
     for counted in COUNTED:
         if (events := counted.events(comparison, channel)) is not None and len(events):
-            name = f"{channel.key}: {counted.name}"
+            name = f"{subject}: {counted.name}"
             yield CountSignal(
                 name=name,
-                columns=comparison.layout.names_behind(channel.key),
+                columns=columns,
                 family=Family.COUNTS,
                 hits=rows_with(batch, events),
                 usual=rows_with(tested, events),
@@ -166,62 +167,3 @@ def _lone_nulls(comparison: Comparison, link: Pair) -> CountSignal:
         allowance=comparison.reference.allowances.get(name, 0.0),
         caution=comparison.reference.caution.get("nulls"),
     )
-
-
-def _kernels(comparison: Comparison) -> Iterator[MmdSignal]:
-    layout, batch, tested, aside = comparison.layout, comparison.batch, comparison.tested, comparison.aside
-    allowances = comparison.reference.allowances
-
-    def signal(
-        name: str,
-        members: Iterable[ChannelKey],
-        family: Family,
-        moved: Floats,
-        finding: Callable[[], Finding],
-        law: Callable[[], Law | None],
-    ) -> MmdSignal:
-        return MmdSignal(
-            name=name,
-            columns=columns_of(members),
-            family=family,
-            statistic=float(np.linalg.norm(moved)),
-            sizes=comparison.sizes,
-            finding=finding,
-            allowance=allowances.get(name, 0.0),
-            law=None if allowances else law,  # allowances were learned under the ceiling
-        )
-
-    for key, channel in layout.channels.items():
-        if channel.has_kernel and not natural_variation(comparison, key):
-            name, now, before = f"{key}: distribution", batch.levels(key), tested.levels(key)
-            column = ColumnKernel(channel, aside.levels(key))
-            moved = column.means(now / batch.rows - before / tested.rows)
-            finding = partial(changes.values_finding, comparison, key, name)
-            yield signal(
-                name, [key], Family.COLUMN_KERNELS, moved, finding, partial(_law, column, before, now)
-            )
-    for pair in layout.pairs:
-        name, now, before = str(pair), batch.table(pair).ravel(), tested.table(pair).ravel()
-        both = PairKernel(
-            layout.channels[pair.first], layout.channels[pair.second], aside.table(pair).ravel()
-        )
-        moved = both.means(now / batch.rows - before / tested.rows)
-        finding = partial(Finding.of_pair, pair, name)
-        yield signal(name, pair, Family.PAIR_KERNELS, moved, finding, partial(_law, both, before, now))
-    for block in layout.blocks:
-        now, before = (side.states[keys.MOMENTS].values / side.rows for side in (batch, tested))
-        moved = (now - before) @ block.whitening
-        finding, law = partial(Finding.of_rows, WHOLE_ROW), partial(_row_law, comparison)
-        yield signal(WHOLE_ROW, block.members, Family.ROW_KERNEL, moved, finding, law)
-
-
-def _law(kernel: ColumnKernel | PairKernel, before: Floats, now: Floats) -> Law | None:
-    return mmd_law(before, now, kernel.features())
-
-
-def _row_law(comparison: Comparison) -> Law | None:
-    if comparison.kept_groups is None:
-        return None
-    (block,) = comparison.layout.blocks
-    groups = comparison.kept_groups[comparison.layout.lines(block.members)]
-    return row_mmd_law(block.features(in_canonical_order(groups)), comparison.batch.rows)

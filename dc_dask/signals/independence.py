@@ -14,7 +14,7 @@ from dc_dask.measures.layout import Layout, Pair
 from dc_dask.signals.findings import Change, Finding
 from dc_dask.signals.judge import Family, Outcome, Signal, Terms
 from dc_dask.signals.kernels import columns_of
-from dc_dask.signals.patterns import grids_of
+from dc_dask.signals.patterns import grids_of, group_counts
 from dc_dask.signals.reference import Reference
 from dc_dask.signals.settings import Settings
 from dc_dask.stats import decision, fisher
@@ -122,7 +122,7 @@ class PatternLinkSignal(_OnTable, frozen=True, kw_only=True):
     def run(self, terms: Terms) -> Outcome:
         bad, level, (tables, log_rivals) = self.bad_rows(terms.settings), math.log(terms.level), self.links
         least, rows = 0.0, 0.0
-        for grid in promising(tables, log_rivals):
+        for grid in promising(tables[None], log_rivals[None])[0]:
             _, found, most = fisher.strongest_link(tables[grid : grid + 1], bad, level - log_rivals[grid])
             least, rows = min(least, found + log_rivals[grid]), max(rows, most)
         return Outcome(
@@ -158,7 +158,9 @@ class HsicSignal(_OnTable, frozen=True, kw_only=True):
 
 def independence_signals(association: Association) -> Iterator[Signal]:
     layout, table_rows = association.layout, association.reference.rows
-    aside = association.reference.aside_summary()
+    everyone = list(layout.channels.values())
+    aside = group_counts(association.reference.aside_summary().stacked_levels(layout.channels), everyone)
+    grids = dict(zip(layout.channels, grids_of(aside, everyone, see_nulls=True), strict=True))
     for pair in layout.pairs:
         table, channels = association.table(pair), [layout.channels[key] for key in pair]
         finding = partial(Finding.of_pair, pair, str(pair), Change("related"))
@@ -171,14 +173,13 @@ def independence_signals(association: Association) -> Iterator[Signal]:
             table=table,
             events=(_events(channels[0].ordered), _events(channels[1].ordered)),
         )
-        grids = (grids_of(aside, channel, see_nulls=True) for channel in channels)
         yield PatternLinkSignal(
             name=f"{pair}: pattern",
             columns=pair.columns,
             family=Family.PATTERNS,
             table_rows=table_rows,
             finding=finding,
-            links=linked_cells(table, *grids),
+            links=linked_cells(table, grids[pair.first], grids[pair.second]),
         )
         if (rows := int(table.sum())) > 1:
             features = [channel.group_features(see_nulls=True) for channel in channels]

@@ -1,7 +1,8 @@
 """Kernel signals: dcMMD on a column, a pair or the whole row, and dcHSIC."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import ClassVar
 
 import numpy as np
@@ -44,21 +45,26 @@ class Sizes(Struct, frozen=True):
 
 
 class MmdSignal(Signal, frozen=True, kw_only=True):
-    """With no `law` there are no permutations, and the ceiling alone decides."""
+    """With no `law` there are no permutations, and the ceiling alone decides.
+
+    `typical` is the law's, if that is known beforehand. A law is costly, and a typical statistic needs none.
+    """
 
     statistic: float
     sizes: Sizes
     finding: Callable[[], Finding]
     allowance: float = 0.0
     law: MakeLaw | None = None
+    typical: float = 0.0
 
     type: ClassVar[str] = "kernel"
 
     def run(self, terms: Terms) -> Outcome:
         sizes, share, rows = self.sizes, terms.settings.share_for(self.columns), terms.settings.rows
-        ceiling = decision.mmd_ceiling(sizes.tested, sizes.batch)
-        rule = KernelRule(sizes.margin(share + self.allowance, rows), sizes.margin(1), ceiling)
-        found = rule.decide(self.statistic, terms.level, terms.unless_settled(self, self.law), terms.seed)
+        rule = _mmd_rule(sizes, share + self.allowance, rows)
+        stands_out = self.statistic > rule.margin.total + self.typical
+        law = terms.unless_settled(self, self.law) if stands_out else None
+        found = rule.decide(self.statistic, terms.level, law, terms.seed)
         return Outcome(
             self.statistic,
             found.threshold,
@@ -70,49 +76,87 @@ class MmdSignal(Signal, frozen=True, kw_only=True):
         )
 
 
-@dataclass(frozen=True)
-class ColumnKernel:
-    """A null stands for the `usual` rows' other cells, so that a wave of nulls does not move it."""
-
-    channel: Channel
-    usual: Floats
-
-    def means(self, shares: Floats) -> Floats:
-        """The mean features of rows in these shares, for one batch or a line of each."""
-        return self.channel.embed(_filled(shares, self.usual, _NULL_LEVELS))
-
-    def features(self) -> Floats:
-        features = self.channel.features()
-        features[NULL] = _typical(self.usual, _NULL_LEVELS) @ features
-        return features
+@lru_cache(maxsize=16)  # most signals of a check have the same
+def _mmd_rule(sizes: Sizes, share: float, rows: int | None) -> KernelRule:
+    ceiling = decision.mmd_ceiling(sizes.tested, sizes.batch)
+    return KernelRule(sizes.margin(share, rows), sizes.margin(1), ceiling)
 
 
 @dataclass(frozen=True)
-class PairKernel:
-    """The same on the flattened table of two channels' groups."""
+class Kernels:
+    """The kernels of several subjects, each of which is a channel or a pair. `usual` is subject × cell.
 
-    first: Channel
-    second: Channel
+    A null stands for the `usual` rows' other cells, so that a wave of nulls does not move a kernel.
+    """
+
+    subjects: Sequence[Sequence[Channel]]
     usual: Floats
 
-    def means(self, shares: Floats) -> Floats:
-        tables = _filled(shares, self.usual, _NULL_CELLS).reshape(*shares.shape[:-1], GROUPS, GROUPS)
-        return (self.first.group_features().T @ tables @ self.second.group_features()).reshape(shares.shape)
+    is_null: ClassVar[NDArray[np.bool_]]
 
-    def features(self) -> Floats:
-        features = np.kron(self.first.group_features(), self.second.group_features()).astype(np.float64)
-        features[_NULL_CELLS] = _typical(self.usual, _NULL_CELLS) @ features
+    def lengths(self, shares: Floats) -> Floats:
+        """For shares as subject × line × cell, the length of each line's mean features."""
+        filled = (shares @ self.is_null)[..., None] * self._stand_ins[:, None]
+        filled += shares
+        filled[..., self.is_null] = 0
+        return np.sqrt(self._squared_lengths(filled))
+
+    def variances(self, shares: Floats) -> Floats:
+        """Of the features of rows in these shares. Those of any cell but a null have length 1."""
+        mean, stand_in = self.lengths(np.stack([shares, self._stand_ins], axis=1)).T
+        nulls = shares @ self.is_null
+        return np.maximum(1 - nulls + nulls * stand_in**2 - mean**2, 0)
+
+    def features(self, subject: int) -> Floats:
+        """A line for each cell."""
+        features = self._plain_features(*self.subjects[subject])
+        features[self.is_null] = self._stand_ins[subject] @ features
         return features
+
+    @cached_property
+    def _stand_ins(self) -> Floats:
+        present = self.usual * ~self.is_null
+        return present / np.maximum(1.0, present.sum(axis=1, keepdims=True))
+
+    def _squared_lengths(self, shares: Floats) -> Floats:
+        raise NotImplementedError
+
+    def _plain_features(self, *channels: Channel) -> Floats:
+        raise NotImplementedError
+
+
+class ColumnKernels(Kernels):
+    """A cell is a channel's level."""
+
+    is_null = _NULL_LEVELS
+
+    def _squared_lengths(self, shares: Floats) -> Floats:
+        means = (channel.embed(own) for (channel,), own in zip(self.subjects, shares, strict=True))
+        return np.array([np.vecdot(each, each) for each in means])
+
+    def _plain_features(self, *channels: Channel) -> Floats:
+        return channels[0].features()
+
+
+class PairKernels(Kernels):
+    """The cells are the flattened table of two channels' groups."""
+
+    is_null = _NULL_CELLS
+
+    def _squared_lengths(self, shares: Floats) -> Floats:
+        down, across = self._group_features
+        tables = shares.reshape(len(shares), -1, GROUPS, GROUPS)
+        means = (down.mT[:, None] @ tables @ across[:, None]).reshape(shares.shape)
+        return np.vecdot(means, means)
+
+    def _plain_features(self, *channels: Channel) -> Floats:
+        return np.kron(*(channel.group_features() for channel in channels)).astype(np.float64)
+
+    @cached_property
+    def _group_features(self) -> list[Floats]:
+        sides = zip(*self.subjects, strict=True)
+        return [np.array([channel.group_features() for channel in side]) for side in sides]
 
 
 def columns_of(members: Iterable[ChannelKey]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(key.column for key in members))
-
-
-def _typical(counts: Floats, is_null: NDArray[np.bool_]) -> Floats:
-    present = counts * ~is_null
-    return present / max(1.0, present.sum())
-
-
-def _filled(shares: Floats, usual: Floats, is_null: NDArray[np.bool_]) -> Floats:
-    return np.where(is_null, 0, shares) + (shares @ is_null)[..., None] * _typical(usual, is_null)
+    return tuple({key.column: None for key in members})

@@ -1,34 +1,42 @@
 """Signals for changes that no single event shows: a pattern of cells, and a slight drift of many columns."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import ClassVar
 
 import numpy as np
 
-from dc_dask.measures.channels import GROUP_PLACES, Channel, Codes, Floats
+from dc_dask.measures.channels import GROUP_PLACES, Channel, ChannelKey, Codes, Floats
+from dc_dask.measures.layout import Pair
 from dc_dask.signals import reference_changes as changes
+from dc_dask.signals.chunks import in_chunks
 from dc_dask.signals.findings import Change, Finding
 from dc_dask.signals.judge import Family, Outcome, Signal, Terms
 from dc_dask.signals.kernels import MmdSignal, Sizes, columns_of
-from dc_dask.signals.partial_days import natural_variation
-from dc_dask.signals.reference import Comparison
+from dc_dask.signals.reference import Comparison, Stacks
 from dc_dask.stats import fisher
 from dc_dask.stats.laws import in_canonical_order, row_mmd_law
 from dc_dask.stats.patterns import ONE_CELL, Grids, Rises, promising, risen_cells
 from dc_dask.stats.tallies import FIRST_VALUE, GROUPS, NULL
-from dc_dask.summaries.summary import Summary
 
 ALL_NUMBERS = "all numbers"
 # Fewer columns than these are seen as well one by one.
 _FEWEST_NUMBERS = 5
 
+_Subject = tuple[ChannelKey | Pair, tuple[str, ...], Callable[..., Finding]]
+"""A channel or a pair, its columns, and what makes a finding of it and a signal's name."""
+
 
 class PatternSignal(Signal, frozen=True, kw_only=True):
-    """Fisher's test on the cells that rose, on the grid where they stand out most."""
+    """Fisher's test on the cells that rose, on the one of its `promising` grids where they stand out most.
+
+    It has one `line` of the `rises`.
+    """
 
     rises: Rises
+    line: int
+    promising: Sequence[int]
     sizes: Sizes
     finding: Callable[[], Finding]
 
@@ -36,20 +44,18 @@ class PatternSignal(Signal, frozen=True, kw_only=True):
 
     def run(self, terms: Terms) -> Outcome:
         share, rows = terms.settings.share_for(self.columns), terms.settings.rows
-        n, m, (hits, usual, log_rivals) = float(self.sizes.batch), float(self.sizes.tested), self.rises
-        bad, levels = self.sizes.bad_rows(share, rows), math.log(terms.level) - log_rivals
+        n, m, whole = float(self.sizes.batch), float(self.sizes.tested), float(self.sizes.reference)
+        hits, usual, log_rivals = (each[self.line] for each in self.rises)
+        bad, level = self.sizes.bad_rows(share, rows), math.log(terms.level)
         best, least, changed = int(log_rivals.argmin()), 0.0, 0.0
-        for grid in promising(np.column_stack([hits, n - hits, usual, m - usual]), log_rivals):
-            found = fisher.rise_tail(hits[grid], n, usual[grid], m, *bad) + log_rivals[grid]
+        for grid in self.promising:
+            own, rivals = slice(grid, grid + 1), log_rivals.item(grid)
+            found = fisher.rise_tail(hits.item(grid), n, usual.item(grid), m, *bad) + rivals
             best, least = (grid, found) if found < least else (best, least)
-            own = slice(grid, grid + 1)
-            changed = max(
-                changed,
-                fisher.risen_share(hits[own], n, usual[own], m, float(self.sizes.reference), levels[grid]),
-            )
+            changed = max(changed, fisher.risen_share(hits[own], n, usual[own], m, whole, level - rivals))
         return Outcome(
-            statistic=float(hits[best] / n),
-            threshold=fisher.firing_rate(n, usual[best], m, *bad, levels[best]),
+            statistic=hits.item(best) / n,
+            threshold=fisher.firing_rate(n, usual.item(best), m, *bad, level - log_rivals.item(best)),
             pvalue=math.exp(least),
             changed_share=changed,
             tolerance=self.sizes.tolerance(share, rows),
@@ -57,43 +63,64 @@ class PatternSignal(Signal, frozen=True, kw_only=True):
         )
 
 
-def _group_counts(summary: Summary, channel: Channel) -> Floats:
-    return np.bincount(channel.groups, summary.levels(channel.key), GROUPS).astype(np.float64)
+def group_counts(levels: Floats, channels: Sequence[Channel]) -> Floats:
+    """Channel × group, from channel × level."""
+    cells = np.array([channel.groups for channel in channels]) + GROUPS * np.arange(len(channels))[:, None]
+    counts = np.bincount(cells.ravel(), levels.ravel(), GROUPS * len(channels))
+    return counts.astype(np.float64).reshape(-1, GROUPS)
 
 
-def grids_of(aside: Summary, channel: Channel, *, see_nulls: bool) -> Grids:
-    is_used = _group_counts(aside, channel) > 0
-    is_used[NULL] &= see_nulls
-    return _grids(tuple(is_used.tolist()), channel.ordered)
-
-
-def pattern_signals(comparison: Comparison) -> Iterator[Signal]:
-    layout, sides = comparison.layout, (comparison.batch, comparison.tested)
-    grids = {
-        key: grids_of(comparison.aside, channel, see_nulls=False)
-        for key, channel in layout.channels.items()
-        if channel.paired and channel.has_kernel and not natural_variation(comparison, key)
-    }
-    signal = partial(PatternSignal, family=Family.PATTERNS, sizes=comparison.sizes)
-    for key, own in grids.items():
-        now, before = (_group_counts(side, layout.channels[key])[:, None] for side in sides)
-        name = f"{key}: pattern"
-        finding = partial(changes.values_finding, comparison, key, name)
-        yield signal(
-            name=name, columns=(key.column,), rises=risen_cells(now, before, own, ONE_CELL), finding=finding
-        )
-    for pair in layout.pairs:
-        if pair.first in grids and pair.second in grids:
-            now, before = (side.table(pair) for side in sides)
-            rises, name = risen_cells(now, before, grids[pair.first], grids[pair.second]), f"{pair}: pattern"
-            yield signal(
-                name=name, columns=pair.columns, rises=rises, finding=partial(Finding.of_pair, pair, name)
-            )
-    numbers = [
-        layout.channels[key] for key in grids if key in layout.grouped and layout.channels[key].ordered
+def grids_of(aside: Floats, channels: Sequence[Channel], *, see_nulls: bool) -> list[Grids]:
+    """For each channel, from its `group_counts` in the rows set aside."""
+    is_used = aside > 0
+    is_used[:, NULL] &= see_nulls
+    return [
+        _grids(tuple(own), channel.ordered) for own, channel in zip(is_used.tolist(), channels, strict=True)
     ]
+
+
+def pattern_signals(comparison: Comparison, steady: Mapping[int, Channel]) -> Iterator[Signal]:
+    """`steady` has the channels that may be watched, by their lines in the comparison's levels."""
+    layout, lines = comparison.layout, [line for line, channel in steady.items() if channel.paired]
+    if not lines:
+        return
+    channels = [steady[line] for line in lines]
+    counts = Stacks(*(group_counts(side, channels) for side in comparison.levels.take(lines)))
+    grids = Grids.stack(grids_of(counts.aside, channels, see_nulls=False))
+    places = {channel.key: place for place, channel in enumerate(channels)}
+
+    def signals(subjects: Sequence[_Subject], rises: Rises) -> Iterator[PatternSignal]:
+        (hits, usual, log_rivals), sizes = rises, comparison.sizes
+        tables = np.stack([hits, sizes.batch - hits, usual, sizes.tested - usual], axis=-1)
+        for line, chosen in enumerate(promising(tables, log_rivals)):
+            subject, columns, finding = subjects[line]
+            name = f"{subject}: pattern"
+            yield PatternSignal(
+                name=name,
+                columns=columns,
+                family=Family.PATTERNS,
+                rises=rises,
+                line=line,
+                promising=chosen,
+                sizes=sizes,
+                finding=partial(finding, subject, name),
+            )
+
+    of_channel = partial(changes.values_finding, comparison)
+    rises = risen_cells(counts.batch[..., None], counts.tested[..., None], grids, ONE_CELL)
+    yield from signals([(key, (key.column,), of_channel) for key in places], rises)
+    watched = [
+        line for line, pair in enumerate(layout.pairs) if pair.first in places and pair.second in places
+    ]
+    for chunk in in_chunks(watched):
+        pairs, (now, before, _) = [layout.pairs[line] for line in chunk], comparison.tables.take(chunk)
+        down, across = (grids.take([places[key] for key in side]) for side in zip(*pairs, strict=True))
+        rises = risen_cells(now, before, down, across)
+        yield from signals([(pair, pair.columns, Finding.of_pair) for pair in pairs], rises)
+    numbers = [channel.key for channel in channels if channel.ordered and channel.key in layout.grouped]
     if len(numbers) >= _FEWEST_NUMBERS and (groups := comparison.kept_groups) is not None:
-        yield _all_numbers(comparison, numbers, groups[layout.lines(channel.key for channel in numbers)])
+        aside = counts.aside[[places[key] for key in numbers]]
+        yield _all_numbers(comparison, numbers, aside, groups[layout.lines(numbers)])
 
 
 @cache
@@ -101,9 +128,11 @@ def _grids(is_used: tuple[bool, ...], ordered: bool) -> Grids:
     return Grids.of(np.array(is_used), ordered)
 
 
-def _all_numbers(comparison: Comparison, numbers: Sequence[Channel], groups: Codes) -> MmdSignal:
+def _all_numbers(
+    comparison: Comparison, numbers: Sequence[ChannelKey], aside: Floats, groups: Codes
+) -> MmdSignal:
     """MMD on the numbers' centred ranks. A row longer than is usual is shortened, which bounds its pull."""
-    counts = np.array([_group_counts(comparison.aside, channel)[FIRST_VALUE:] for channel in numbers])
+    counts = aside[:, FIRST_VALUE:]
     shares, ranks = counts / np.maximum(1, counts.sum(axis=1, keepdims=True)), GROUP_PLACES.clip(0, 1)
     centred = ranks - (shares @ ranks)[:, None]
     usual_length = math.sqrt((shares * centred**2).sum()) or 1.0
@@ -119,7 +148,7 @@ def _all_numbers(comparison: Comparison, numbers: Sequence[Channel], groups: Cod
     change = Change("Many columns moved a little, though none alone moved enough to show")
     return MmdSignal(
         name=ALL_NUMBERS,
-        columns=columns_of(channel.key for channel in numbers),
+        columns=columns_of(numbers),
         family=Family.ALL_NUMBERS,
         statistic=float(np.linalg.norm(moved)),
         sizes=comparison.sizes,

@@ -1,7 +1,9 @@
 """A reference without past batches, and a batch held against it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -10,7 +12,7 @@ from msgspec.structs import replace
 from dc_dask.measures.channels import ChannelKey, Codes, Event, Floats, NumberChannel
 from dc_dask.measures.layout import Layout, Pair
 from dc_dask.signals.kernels import Sizes
-from dc_dask.stats.tallies import FIRST_VALUE, rows_with
+from dc_dask.stats.tallies import FIRST_VALUE, NULL, rows_with
 from dc_dask.summaries import keys
 from dc_dask.summaries.profile import MEDIAN, Quantiles
 from dc_dask.summaries.states import Counts, Histogram, KeptRows, Sum
@@ -90,6 +92,10 @@ class Side(Struct, frozen=True):
     counts: Counts | None
     numbers: Histogram | Quantiles | None
 
+    @property
+    def null_share(self) -> float:
+        return float(self.levels[NULL]) / self.rows
+
     def share(self, event: Event) -> float:
         return float(rows_with(self.levels, np.array([event], np.int64))[0]) / self.rows
 
@@ -103,6 +109,17 @@ class Side(Struct, frozen=True):
             return None
         below = self.levels[FIRST_VALUE : event.first].sum() + self.levels[event.first : event.stop].sum() / 2
         return self.numbers.quantile(below / self.levels[FIRST_VALUE:].sum())
+
+
+class Stacks(NamedTuple):
+    """The counts of many channels or pairs, with a line for each."""
+
+    batch: Floats
+    tested: Floats
+    aside: Floats
+
+    def take(self, lines: Sequence[int]) -> "Stacks":
+        return Stacks(*(side.take(lines, axis=0) for side in self))
 
 
 @dataclass(frozen=True)
@@ -123,6 +140,18 @@ class Comparison:
     @cached_property
     def aside(self) -> Summary:
         return self.reference.aside_summary()
+
+    @cached_property
+    def levels(self) -> Stacks:
+        """Of the layout's channels, in their order."""
+        sides = self.batch, self.tested, self.aside
+        return Stacks(*(side.stacked_levels(self.layout.channels) for side in sides))
+
+    @cached_property
+    def tables(self) -> Stacks:
+        """Of the layout's pairs, in their order."""
+        sides = self.batch, self.tested, self.aside
+        return Stacks(*(side.stacked_tables(self.layout.pairs) for side in sides))
 
     @cached_property
     def kept_groups(self) -> Codes | None:

@@ -4,7 +4,6 @@ import numpy as np
 
 from dc_dask.measures.channels import (
     IS_INVALID,
-    IS_NULL,
     ChannelKey,
     Event,
     NumberChannel,
@@ -23,7 +22,7 @@ _SAME_VALUE = 3e-4
 
 
 def null_change(comparison: Comparison, key: ChannelKey, event: Event) -> Change:
-    before, after = (side.share(IS_NULL) for side in comparison.sides(key))
+    before, after = (side.null_share for side in comparison.sides(key))
     return Change("null share {moved} from {before} to {after}", before, after)
 
 

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
 from dc_dask.measures.channels import Channel, ChannelKey, Floats, NumberChannel
+from dc_dask.signals.chunks import in_chunks
 from dc_dask.signals.findings import Change, Finding
 from dc_dask.signals.judge import Family
-from dc_dask.signals.kernels import WHOLE_ROW, ColumnKernel, MmdSignal, PairKernel, Sizes, columns_of
+from dc_dask.signals.kernels import WHOLE_ROW, ColumnKernels, MmdSignal, PairKernels, Sizes, columns_of
 from dc_dask.signals.window import LEARNING_BATCHES, Timeline
 from dc_dask.stats import decision
 from dc_dask.stats.tallies import FIRST_VALUE
@@ -30,35 +32,61 @@ _PER_ROW = math.sqrt(2)
 
 
 def window_kernels(timeline: Timeline, calendar: Collection[str]) -> Iterator[MmdSignal]:
-    layout, unfit = timeline.layout, set(calendar)
-    for key, channel in layout.channels.items():
-        if channel.has_kernel and (sums := _sums(timeline, [key], keys.levels(key))):
-            if key.column in calendar or (timeline.window.rolls and _has_outgrown(channel, sums.pooled)):
-                unfit.add(key.column)
-                continue
-            means = ColumnKernel(channel, sums.pooled).means(sums.means)
-            name, change = f"{key}: distribution", Change("its distribution changed")
-            finding = partial(Finding.of_channel, layout, key, "values", name, change)
-            yield _signal(name, [key], Family.COLUMN_KERNELS, sums.rows, means, finding)
-    for pair in layout.pairs:
-        if unfit.isdisjoint(pair.columns) and (sums := _sums(timeline, pair, keys.table(pair))):
-            kernel = PairKernel(layout.channels[pair.first], layout.channels[pair.second], sums.pooled)
-            finding = partial(Finding.of_pair, pair, str(pair))
-            yield _signal(str(pair), pair, Family.PAIR_KERNELS, sums.rows, kernel.means(sums.means), finding)
+    layout, unfit, change = timeline.layout, set(calendar), Change("its distribution changed")
+
+    def columns() -> Iterator[_Subject]:
+        for key, channel in layout.channels.items():
+            if channel.has_kernel and (sums := _sums(timeline, [key], keys.levels(key))):
+                if key.column in calendar or (timeline.window.rolls and _has_outgrown(channel, sums.pooled)):
+                    unfit.add(key.column)
+                    continue
+                name = f"{key}: distribution"
+                yield _Subject(
+                    name, [key], sums, partial(Finding.of_channel, layout, key, "values", name, change)
+                )
+
+    def pairs() -> Iterator[_Subject]:
+        for pair in layout.pairs:
+            if unfit.isdisjoint(pair.columns) and (sums := _sums(timeline, pair, keys.table(pair))):
+                yield _Subject(str(pair), pair, sums, partial(Finding.of_pair, pair, str(pair)))
+
+    for family, kind, subjects in (
+        (Family.COLUMN_KERNELS, ColumnKernels, columns()),
+        (Family.PAIR_KERNELS, PairKernels, pairs()),
+    ):
+        for _, alike in groupby(subjects, lambda each: each.sums.rows.tobytes()):
+            for chunk in in_chunks(alike):
+                channels = [[layout.channels[key] for key in each.members] for each in chunk]
+                kernels = kind(channels, np.array([each.sums.pooled for each in chunk]))
+                yield from _signals(
+                    chunk, family, kernels.lengths(np.array([each.sums.moves for each in chunk]))
+                )
     for block in layout.blocks:
         members = block.members
         if unfit.isdisjoint(columns_of(members)) and (sums := _sums(timeline, members, keys.MOMENTS)):
-            means, finding = sums.means @ block.whitening, partial(Finding.of_rows, WHOLE_ROW)
-            yield _signal(WHOLE_ROW, members, Family.ROW_KERNEL, sums.rows, means, finding)
+            subject = _Subject(WHOLE_ROW, members, sums, partial(Finding.of_rows, WHOLE_ROW))
+            distances = np.linalg.norm(sums.moves @ block.whitening, axis=1)
+            yield from _signals([subject], Family.ROW_KERNEL, distances[None])
 
 
-@dataclass(frozen=True)
-class _Sums:
-    """`rows` and `means` have a line for each batch, with today's last. `pooled` sums the past ones."""
+class _Sums(NamedTuple):
+    """`rows` and `sums` have a line for each batch, with today's last. `pooled` sums the past ones."""
 
     rows: Floats
-    means: Floats
+    sums: Floats
     pooled: Floats
+
+    @property
+    def moves(self) -> Floats:
+        """How far each batch's means lie from those of the pooled past."""
+        return self.sums / self.rows[:, None] - self.pooled / self.rows[:-1].sum()
+
+
+class _Subject(NamedTuple):
+    name: str
+    members: Sequence[ChannelKey]
+    sums: _Sums
+    finding: Callable[[], Finding]
 
 
 def _sums(timeline: Timeline, members: Sequence[ChannelKey], key: str) -> _Sums | None:
@@ -74,7 +102,7 @@ def _sums(timeline: Timeline, members: Sequence[ChannelKey], key: str) -> _Sums 
     if len(places) <= (LEARNING_BATCHES if timeline.window.rolls else 1):
         return None
     rows, sums = timeline.rows[places], timeline.sums(key, places).reshape(len(places), -1)
-    return _Sums(rows, sums / rows[:, None], sums[:-1].sum(axis=0))
+    return _Sums(rows, sums, sums[:-1].sum(axis=0))
 
 
 def _has_outgrown(channel: Channel, levels: Floats) -> bool:
@@ -84,29 +112,25 @@ def _has_outgrown(channel: Channel, levels: Floats) -> bool:
     return bool(values[:_OUTER_LEVELS].sum() + values[-_OUTER_LEVELS:].sum() > _OUTGROWN * values.sum())
 
 
-def _signal(
-    name: str,
-    members: Sequence[ChannelKey],
-    family: Family,
-    rows: Floats,
-    means: Floats,
-    finding: Callable[[], Finding],
-) -> MmdSignal:
+def _signals(subjects: Sequence[_Subject], family: Family, distances: Floats) -> Iterator[MmdSignal]:
+    """The subjects' batches are of the same sizes. `distances` is subject × batch, from the pooled past."""
+    rows = subjects[0].sums.rows
     past, pooled = rows[:-1], int(rows[:-1].sum())
-    centre = past @ means[:-1] / pooled
-    distances = np.linalg.norm(means - centre, axis=1)
     # From the pool without the batch itself. Small batches lie further off by chance.
-    held_out = distances[:-1] * pooled / np.maximum(pooled - past, 1)
-    apart = held_out * np.sqrt(np.minimum(1, past / np.median(past)))
-    *_, twice, once = sorted([0.0, *apart.tolist()])
-    reached = max(twice, min(once, _ONCE * twice)) if len(past) >= LEARNING_BATCHES else once
-    by_chance = decision.mmd_ceiling(pooled, int(rows[-1])).at(_TYPICAL_LEVEL)
-    return MmdSignal(
-        name=name,
-        columns=columns_of(members),
-        family=family,
-        statistic=float(distances[-1]),
-        sizes=Sizes(int(rows[-1]), pooled, pooled),
-        finding=finding,
-        allowance=min(1.0, max(0.0, _HEADROOM * reached - by_chance) / _PER_ROW),
-    )
+    held_out = distances[:, :-1] * pooled / np.maximum(pooled - past, 1)
+    apart = np.sort(held_out * np.sqrt(np.minimum(1, past / np.median(past))))
+    reached = apart[:, -1]
+    if len(past) >= LEARNING_BATCHES:
+        reached = np.minimum(reached, _ONCE * apart[:, -2])
+    sizes = Sizes(int(rows[-1]), pooled, pooled)
+    by_chance = decision.mmd_ceiling(pooled, sizes.batch).at(_TYPICAL_LEVEL)
+    for subject, today, most in zip(subjects, distances[:, -1].tolist(), reached.tolist(), strict=True):
+        yield MmdSignal(
+            name=subject.name,
+            columns=columns_of(subject.members),
+            family=family,
+            statistic=today,
+            sizes=sizes,
+            finding=subject.finding,
+            allowance=min(1.0, max(0.0, _HEADROOM * most - by_chance) / _PER_ROW),
+        )

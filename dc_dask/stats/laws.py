@@ -44,8 +44,14 @@ def mmd_law(reference: Counts, batch: Counts, features: Floats) -> Law | None:
         )
         return scale * np.linalg.norm(dealt.astype(np.float64) @ centred, axis=1)
 
-    typical = math.sqrt(scale * float(pooled @ np.square(centred).sum(axis=1)) / (total - 1))
+    variance = pooled @ np.square(centred).sum(axis=1) / total
+    typical = float(typical_mmd(variance, smaller, total - smaller))
     return Law(typical, draw, max(8, _CELLS_AT_ONCE // len(pooled)))
+
+
+def typical_mmd(variance: Floats, m: int, n: int) -> Floats:
+    """Its root mean square under permutation, from the variance of the features over both samples."""
+    return np.sqrt(variance * (1 / m + 1 / n) * (m + n) / (m + n - 1))
 
 
 def row_mmd_law(features: Floats, batch_rows: int) -> Law | None:

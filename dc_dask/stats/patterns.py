@@ -5,6 +5,7 @@ That number depends only on the grids, so bad rows gain nothing by steering the 
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -24,10 +25,14 @@ _INNER_GROUPS = GROUPS - FIRST_VALUE - 2
 
 @dataclass(frozen=True)
 class Grids:
-    """Ways to merge a channel's groups into cells. `cells` is cell × group, and `members` grid × cell."""
+    """Ways to merge a channel's groups into cells. `cells` is cell × group, and `members` grid × cell.
+
+    A stack of them has a first axis for the channel, and is padded with grids that are not real.
+    """
 
     cells: Floats
     members: Floats
+    is_real: NDArray[np.bool_]
 
     @classmethod
     def of(cls, is_used: NDArray[np.bool_], ordered: bool) -> Self:
@@ -43,14 +48,29 @@ class Grids:
         ]
         distinct = list({grid.tobytes(): grid for grid in grids}.values())
         members = np.repeat(np.eye(len(distinct)), list(map(len, distinct)), axis=1)
-        return cls(np.vstack(distinct).astype(np.float64), members)
+        return cls(np.vstack(distinct).astype(np.float64), members, np.ones(len(distinct), bool))
+
+    @classmethod
+    def stack(cls, channels: Sequence["Grids"]) -> Self:
+        shapes = [each.members.shape for each in channels]
+        most_grids, most_cells = map(max, zip(*shapes, strict=True))
+        cells = np.zeros((len(channels), most_cells, GROUPS))
+        members = np.zeros((len(channels), most_grids, most_cells))
+        for line, (own, (grid_count, cell_count)) in enumerate(zip(channels, shapes, strict=True)):
+            cells[line, :cell_count], members[line, :grid_count, :cell_count] = own.cells, own.members
+        return cls(cells, members, np.arange(most_grids) < np.array(shapes)[:, :1])
+
+    def take(self, lines: Sequence[int]) -> "Grids":
+        """Some channels of a stack."""
+        at = np.array(lines)
+        return Grids(self.cells[at], self.members[at], self.is_real[at])
 
     @property
     def sizes(self) -> Floats:
-        return self.members.sum(axis=1)
+        return self.members.sum(axis=-1)
 
 
-ONE_CELL = Grids(np.ones((1, 1)), np.ones((1, 1)))
+ONE_CELL = Grids(np.ones((1, 1)), np.ones((1, 1)), np.ones(1, bool))
 """The second axis of a single column's table."""
 
 
@@ -69,22 +89,29 @@ class Links(NamedTuple):
     log_rivals: Floats
 
 
-def promising(tables: Floats, log_rivals: Floats) -> list[int]:
-    """Of the tables that stand out at all: the surest, and those that hold against most bad rows."""
-    plain = fisher.log_tails(tables) + log_rivals
-    if plain.min() >= 0:
-        return []
-    standing, (a, b, c, d) = np.flatnonzero(plain < 0), tables[plain < 0].T
-    orders = (np.argsort(key, kind="stable")[:_TABLES_TRIED] for key in (plain[standing], b * c - a * d))
-    return standing[np.union1d(*orders)].tolist()
+def promising(tables: Floats, log_rivals: Floats) -> list[list[int]]:
+    """In each line of tables, of those that stand out: the surest, and those that resist most bad rows."""
+    plain = fisher.log_tails(tables.reshape(-1, 4)).reshape(log_rivals.shape) + log_rivals
+    chosen: list[list[int]] = [[] for _ in plain]
+    if len(lines := np.flatnonzero(plain.min(axis=1) < 0)):
+        stands_out, (a, b, c, d) = plain[lines] < 0, np.moveaxis(tables[lines], -1, 0)
+        ranked = np.where(stands_out, [plain[lines], b * c - a * d], np.inf)
+        surest, sturdiest = ranked.argsort(kind="stable")[..., :_TABLES_TRIED].tolist()
+        for line, first, second in zip(lines.tolist(), surest, sturdiest, strict=True):
+            chosen[line] = [grid for grid in sorted({*first, *second}) if plain[line, grid] < 0]
+    return chosen
 
 
 def risen_cells(batch: Floats, reference: Floats, down: Grids, across: Grids) -> Rises:
-    now, before = (down.cells @ table @ across.cells.T for table in (batch, reference))
-    rose = now * reference.sum() > before * batch.sum()
-    hits, usual = (down.members @ (side * rose) @ across.members.T for side in (now, before))
-    log_rivals = math.log(2) * np.outer(down.sizes, across.sizes) + math.log(hits.size)
-    return Rises(hits.ravel(), usual.ravel(), log_rivals.ravel())
+    """Of one table on each side, or of a stack of them. Grids that are not real have endless rivals."""
+    n, m = (table.sum(axis=(-2, -1), keepdims=True) for table in (batch, reference))
+    now, before = (down.cells @ table @ across.cells.mT for table in (batch, reference))
+    rose = now * m > before * n
+    hits, usual = (down.members @ (side * rose) @ across.members.mT for side in (now, before))
+    is_real = down.is_real[..., None] & across.is_real[..., None, :]
+    cells = np.where(is_real, down.sizes[..., None] * across.sizes[..., None, :], np.inf)
+    log_rivals = math.log(2) * cells + np.log(is_real.sum(axis=(-2, -1), keepdims=True))
+    return Rises(*(each.reshape(*each.shape[:-2], -1) for each in (hits, usual, log_rivals)))
 
 
 def linked_cells(table: Floats, down: Grids, across: Grids) -> Links:

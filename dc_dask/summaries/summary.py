@@ -1,5 +1,6 @@
 """All that a check needs to know about some rows, in a form that adds up."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from dc_dask.measures.channels import ChannelKey
 from dc_dask.measures.layout import Pair
+from dc_dask.stats.tallies import GROUPS, LEVELS
 from dc_dask.summaries import keys
 from dc_dask.summaries.states import BadLines, Sum
 
@@ -46,9 +48,21 @@ class Summary:
 
     def table(self, pair: Pair) -> NDArray[np.float64]:
         """Rows by the groups of the first channel and of the second."""
+        return self._table(pair).astype(np.float64)
+
+    def stacked_levels(self, channels: Iterable[ChannelKey]) -> NDArray[np.float64]:
+        """Channel × level."""
+        lines = [self.states[keys.levels(channel)].values for channel in channels]
+        return np.array(lines, np.float64).reshape(-1, LEVELS)
+
+    def stacked_tables(self, pairs: Iterable[Pair]) -> NDArray[np.float64]:
+        """Pair × group × group."""
+        return np.array(list(map(self._table, pairs)), np.float64).reshape(-1, GROUPS, GROUPS)
+
+    def _table(self, pair: Pair) -> NDArray[Any]:
         if (state := self.states.get(keys.table(pair))) is not None:
-            return state.values.astype(np.float64)
-        return self.states[keys.table(Pair(pair.second, pair.first))].values.T.astype(np.float64)
+            return state.values
+        return self.states[keys.table(Pair(pair.second, pair.first))].values.T
 
     def __add__(self, other: "Summary") -> "Summary":
         if (self.heading.baseline, self.heading.missing) != (other.heading.baseline, other.heading.missing):
