@@ -14,6 +14,7 @@ from dc_dask.signals.findings import Finding
 from dc_dask.signals.judge import Outcome, Signal, Terms
 from dc_dask.stats import decision
 from dc_dask.stats.kernel_rule import KernelRule, MakeLaw
+from dc_dask.stats.laws import typical_mmd
 from dc_dask.stats.tallies import GROUPS, LEVELS, NULL
 
 WHOLE_ROW = "whole row"
@@ -101,11 +102,14 @@ class Kernels:
         filled[..., self.is_null] = 0
         return np.sqrt(self._squared_lengths(filled))
 
-    def variances(self, shares: Floats) -> Floats:
-        """Of the features of rows in these shares. Those of any cell but a null have length 1."""
-        mean, stand_in = self.lengths(np.stack([shares, self._stand_ins], axis=1)).T
-        nulls = shares @ self.is_null
-        return np.maximum(1 - nulls + nulls * stand_in**2 - mean**2, 0)
+    def mmds(self, now: Floats, before: Floats, sizes: Sizes) -> tuple[Floats, Floats]:
+        """From the two sides' counts, each subject's statistic and its typical value under permutation."""
+        n, m = sizes.batch, sizes.tested
+        pooled = (now + before) / (n + m)
+        moved, mean, stand_in = self.lengths(np.stack([now / n - before / m, pooled, self._stand_ins], 1)).T
+        nulls = pooled @ self.is_null
+        mean_square = 1 - nulls + nulls * stand_in**2  # the features of any other cell have length 1
+        return moved, typical_mmd(np.maximum(mean_square - mean**2, 0), m, n)
 
     def features(self, subject: int) -> Floats:
         """A line for each cell."""

@@ -136,15 +136,19 @@ def _all_numbers(
     shares, ranks = counts / np.maximum(1, counts.sum(axis=1, keepdims=True)), GROUP_PLACES.clip(0, 1)
     centred = ranks - (shares @ ranks)[:, None]
     usual_length = math.sqrt((shares * centred**2).sum()) or 1.0
-    places = np.pad(centred, ((0, 0), (FIRST_VALUE, 0)))  # a null lies at the centre
+    places = np.hstack([np.zeros((len(numbers), FIRST_VALUE)), centred])  # a null lies at the centre
 
     def features(groups: Codes) -> Floats:
-        """They lie within √2 of each other, as a kernel's do."""
-        rows = np.take_along_axis(places, groups, axis=1).T
-        return rows / (math.sqrt(2) * np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), usual_length))
+        """Number × row. Rows lie within √2 of each other, as a kernel's features do."""
+        placed = np.empty(groups.shape)
+        for own, cells, line in zip(places, groups, placed, strict=True):
+            own.take(cells, out=line, mode="clip")  # the default mode writes to a copy first
+        lengths = np.sqrt(np.einsum("nr,nr->r", placed, placed))
+        placed *= math.sqrt(1 / 2) / np.maximum(lengths, usual_length)
+        return placed
 
-    before, now = np.split(features(groups), [comparison.sizes.tested])
-    moved = now.mean(axis=0) - before.mean(axis=0)
+    before, now = np.split(features(groups), [comparison.sizes.tested], axis=1)
+    moved = now.mean(axis=1) - before.mean(axis=1)
     change = Change("Many columns moved a little, though none alone moved enough to show")
     return MmdSignal(
         name=ALL_NUMBERS,
@@ -153,5 +157,5 @@ def _all_numbers(
         statistic=float(np.linalg.norm(moved)),
         sizes=comparison.sizes,
         finding=partial(Finding, "relationship", signal=ALL_NUMBERS, change=change),
-        law=lambda: row_mmd_law(features(in_canonical_order(groups)), comparison.sizes.batch),
+        law=lambda: row_mmd_law(features(in_canonical_order(groups)).T, comparison.sizes.batch),
     )

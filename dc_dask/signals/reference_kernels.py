@@ -13,7 +13,7 @@ from dc_dask.signals.judge import Family
 from dc_dask.signals.kernels import WHOLE_ROW, ColumnKernels, Kernels, MmdSignal, PairKernels, columns_of
 from dc_dask.signals.reference import Comparison, Stacks
 from dc_dask.stats.kernel_rule import MakeLaw
-from dc_dask.stats.laws import Law, in_canonical_order, mmd_law, row_mmd_law, typical_mmd
+from dc_dask.stats.laws import Law, in_canonical_order, mmd_law, row_mmd_law
 from dc_dask.summaries import keys
 
 _Measured = tuple[float, float, MakeLaw]
@@ -70,15 +70,13 @@ def kernel_signals(comparison: Comparison, channels: Mapping[int, Channel]) -> I
 def _measure(
     comparison: Comparison, kind: type[Kernels], subjects: Sequence[Sequence[Channel]], counts: Stacks
 ) -> Iterator[_Measured]:
-    n, m = comparison.sizes.batch, comparison.sizes.tested
     now, before, usual = (side.reshape(len(subjects), -1) for side in counts)
     kernels = kind(subjects, usual)
 
     def law(subject: int) -> Law | None:
         return mmd_law(before[subject], now[subject], kernels.features(subject))
 
-    statistics = kernels.lengths((now / n - before / m)[:, None])[:, 0]
-    typical = typical_mmd(kernels.variances((now + before) / (n + m)), m, n)
+    statistics, typical = kernels.mmds(now, before, comparison.sizes)
     laws = (partial(law, subject) for subject in range(len(subjects)))
     return zip(statistics.tolist(), typical.tolist(), laws, strict=True)
 

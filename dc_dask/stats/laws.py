@@ -90,4 +90,5 @@ def row_hsic_law(first: Floats, second: Floats) -> Law:
 
 def in_canonical_order(groups: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """The rows sorted, so that the permutations drawn don't depend on the order in which they came."""
-    return groups[:, np.lexsort(groups[::-1])]
+    as_texts = np.ascontiguousarray(groups.T).view(f"S{len(groups)}")  # one sort, and not one a channel
+    return groups.take(as_texts.ravel().argsort(), axis=1)
