@@ -10,7 +10,8 @@ import numpy as np
 
 from dc_dask.baseline.fitting import reference_steps, rows_aside
 from dc_dask.checks.judging import unreadable
-from dc_dask.checks.results import IndependenceResult, signal_rows
+from dc_dask.checks.results import IndependenceResult
+from dc_dask.checks.signal_rows import SignalRows
 from dc_dask.measures import pairing
 from dc_dask.measures.choices import Choices, Watched
 from dc_dask.measures.fitting import Drawn
@@ -203,7 +204,7 @@ class _Check:
                 }
                 for measure in layout.measures
             ],
-            _signals=signal_rows(verdicts),
+            _signals=SignalRows.of(verdicts),
             x=self.x,
             y=self.y,
             **self.settings.reported(),

@@ -11,7 +11,8 @@ from dc_dask.causes.contrasts import Past, PastReference, PastWindow
 from dc_dask.causes.inquiry import Inquiry
 from dc_dask.causes.segments import segment_findings
 from dc_dask.checks.columns import column_rows
-from dc_dask.checks.results import DriftResult, signal_rows
+from dc_dask.checks.results import DriftResult
+from dc_dask.checks.signal_rows import SignalRows
 from dc_dask.measures.channels import ChannelKey
 from dc_dask.measures.layout import Layout, Pair
 from dc_dask.report import pictures, reasons, sentences
@@ -139,7 +140,7 @@ def judge_case(case: Case, settings: Settings) -> Judged:
         + sentences.bad_lines_note(case.summary.bad_lines),
         charts=[chart for finding in findings[: pictures.MOST_CHARTS] if (chart := _chart(case, finding))],
         _columns=columns,
-        _signals=signal_rows(verdicts),
+        _signals=SignalRows.of(verdicts),
         **settings.reported(),
     )
     shares = [1.0] * len(plain) + [float(verdict.outcome.changed_share) for _, verdict in judged]

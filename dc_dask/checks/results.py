@@ -1,6 +1,5 @@
 """What the checks return."""
 
-import math
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -8,44 +7,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from dc_dask.checks.signal_rows import SIGNAL_FIELDS, SignalRows
 from dc_dask.measures.layout import Layout
 from dc_dask.signals.findings import Finding
-from dc_dask.signals.judge import Verdict
 
 _MOST_PRINTED = 20
 _APART = ("_signals", "layout")
 _FINDING_FIELDS = ("kind", "columns", "segment", "sentence", "signal")
-_SIGNAL_FIELDS = [
-    "signal",
-    "type",
-    "columns",
-    "statistic",
-    "threshold",
-    "changed_share",
-    "tolerance",
-    "allowance",
-    "pvalue",
-    "fired",
-]
-
-
-def signal_rows(verdicts: list[Verdict]) -> list[dict[str, Any]]:
-    """`columns` stays a tuple, since the garbage collector need not visit a row that holds no list."""
-    return [
-        {
-            "signal": each.signal.name,
-            "type": each.signal.type,
-            "columns": each.signal.columns,
-            "statistic": float(each.outcome.statistic),
-            "threshold": float(each.outcome.threshold) if math.isfinite(each.outcome.threshold) else None,
-            "changed_share": float(each.outcome.changed_share),
-            "tolerance": float(each.outcome.tolerance),
-            "allowance": float(each.outcome.allowance),
-            "pvalue": each.pvalue,
-            "fired": each.fired,
-        }
-        for each in verdicts
-    ]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -68,7 +36,7 @@ class CheckResult:
     notes: list[str] = field(default_factory=list)
     charts: list[dict[str, Any]] = field(default_factory=list)
     _columns: list[Any] = field(default_factory=list)
-    _signals: list[dict[str, Any]] = field(default_factory=list)
+    _signals: SignalRows = field(default_factory=SignalRows)
 
     @cached_property
     def columns(self) -> pd.DataFrame:
@@ -78,13 +46,13 @@ class CheckResult:
     @cached_property
     def signals(self) -> pd.DataFrame:
         """One row a signal: its statistic, threshold, changed share and tolerance."""
-        return _indexed(pd.DataFrame(_copied_signals(self._signals, list), columns=_SIGNAL_FIELDS), "signal")
+        return _indexed(pd.DataFrame(self._signals.to_list(), columns=SIGNAL_FIELDS), "signal")
 
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON, with all that a report needs."""
         names = (each.name for each in fields(self) if each.name not in _APART)
         values = {name.lstrip("_"): _copied(getattr(self, name)) for name in names}
-        return {"check": self.check, **values, "signals": _copied_signals(self._signals, list)}
+        return {"check": self.check, **values, "signals": self._signals.to_list()}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
@@ -95,7 +63,7 @@ class CheckResult:
             values[name] = [tuple(pair) for pair in values[name]]
         findings = stored["findings"] if "findings" in stored else _findings_of_version_1(stored)
         values["findings"] = [Finding(**each | {"columns": tuple(each["columns"])}) for each in findings]
-        return cls(**values, _signals=_copied_signals(stored.get("signals", []), tuple))
+        return cls(**values, _signals=SignalRows.from_list(stored.get("signals", [])))
 
     def __bool__(self) -> bool:
         """So that `if check_drift(...)` and `assert check_drift(...)` can't pass a failed batch."""
@@ -160,11 +128,6 @@ def _findings_of_version_1(stored: dict[str, Any]) -> list[dict[str, Any]]:
         kind = "schema" if stored["missing_columns"] else "relationship" if stored["rows"] else "volume"
         findings = [(kind, stored["missing_columns"], stored["reason"].rstrip("."))]
     return [{"kind": kind, "columns": columns, "sentence": sentence} for kind, columns, sentence in findings]
-
-
-def _copied_signals(signals: list[dict[str, Any]], sequence: type) -> list[dict[str, Any]]:
-    """A wide table has tens of thousands, and `_copied` would take longer than judging them."""
-    return [signal | {"columns": sequence(signal["columns"])} for signal in signals]
 
 
 def _copied(value: Any) -> Any:

@@ -90,17 +90,15 @@ class CountSignal(Signal, frozen=True, kw_only=True):
         bad = self.sizes.bad_rows(share + self.allowance, rows)
         level = self.log_level(terms.level)
         event, found = fisher.strongest_rise(self.hits, n, self.usual, m, *bad)
-        threshold, detectable = fisher.firing_rate(n, self.usual[event], m, *bad, level), None
+        detectable = None
         if self.sees_foreign_rows:  # they fall in the last event: far above, invalid or unseen
-            is_alike = self.usual[-1] == self.usual[event]
-            rate = threshold if is_alike else fisher.firing_rate(n, self.usual[-1], m, *bad, level)
-            usual = self.usual[-1] / m
+            rate, usual = fisher.firing_rate(n, self.usual.item(-1), m, *bad, level), self.usual.item(-1) / m
             detectable = (rate - usual) / max(1 - usual, 1e-12)
         # On the scale of the level, so that the p-value reaches it exactly when the tail does.
         pvalue = len(self.hits) * math.exp(found * math.log(terms.level / len(self.hits)) / level)
         return Outcome(
-            statistic=float(self.hits[event] / n),
-            threshold=threshold,
+            statistic=self.hits.item(event) / n,
+            threshold=fisher.FiringRate(n, self.usual.item(event), m, *bad, level),
             pvalue=pvalue,
             changed_share=fisher.risen_share(self.hits, n, self.usual, m, float(self.sizes.reference), level),
             tolerance=self.sizes.tolerance(share, rows),

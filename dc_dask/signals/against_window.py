@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 from typing import ClassVar
 
@@ -60,7 +59,7 @@ class _Pool:
     log_part: float
 
 
-class BandSignal(Signal, frozen=True, kw_only=True, dict=True):
+class BandSignal(Signal, frozen=True, kw_only=True):
     """Its statistic and threshold are in the metric's own unit."""
 
     series: Series
@@ -74,17 +73,10 @@ class BandSignal(Signal, frozen=True, kw_only=True, dict=True):
     def metric(self) -> Metric:
         return self.series.metric
 
-    @cached_property
+    @property
     def today(self) -> list[float]:
         """The reading, the forecast, and the band's two ends."""
-        bands, line = self.bands, self.line
-        scaled = [
-            bands.readings[line, -1],
-            bands.forecasts.expected[line, -1],
-            bands.low[line],
-            bands.high[line],
-        ]
-        return self.metric.unscaled(np.array(scaled)).tolist()
+        return self.metric.unscaled(self.bands.today[self.line]).tolist()
 
     def run(self, terms: Terms) -> Outcome:
         metric, (reading, expected, low, high) = self.metric, self.today

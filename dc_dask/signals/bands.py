@@ -1,6 +1,7 @@
 """Draws a band around each metric's forecast, from the errors that the forecast has made."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -36,6 +37,11 @@ class Bands:
     above: Floats
     low: Floats
     high: Floats
+
+    @cached_property
+    def today(self) -> Floats:
+        """For each series the reading, the forecast, and the band's two ends."""
+        return np.column_stack([self.readings[:, -1], self.forecasts.expected[:, -1], self.low, self.high])
 
 
 def draw_bands(series: list[Series], timeline: Timeline) -> Bands:

@@ -1,7 +1,7 @@
 """The one judge. It divides alpha among a check's signals, runs each, and picks the findings to report.
 
 A wide table has thousands of signals, so these records are structs, which are far quicker to make than
-frozen dataclasses.
+frozen dataclasses. Nothing that they refer to refers back, so the garbage collector need not track them.
 """
 
 import bisect
@@ -9,7 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from enum import IntEnum, auto
-from typing import ClassVar
+from typing import ClassVar, SupportsFloat
 
 from msgspec import Struct
 
@@ -72,11 +72,14 @@ class Terms(Struct, frozen=True):
         return make
 
 
-class Outcome(Struct, frozen=True):
-    """`detectable` is the share of foreign rows that would fire the signal, if it looks for such."""
+class Outcome(Struct, frozen=True, gc=False):
+    """`detectable` is the share of foreign rows that would fire the signal, if it looks for such.
+
+    No verdict rests on the `threshold`, so one that is costly may wait until it is read.
+    """
 
     statistic: float
-    threshold: float
+    threshold: SupportsFloat
     pvalue: float
     changed_share: float
     tolerance: float
@@ -85,7 +88,7 @@ class Outcome(Struct, frozen=True):
     detectable: float | None = None
 
 
-class Signal(Struct, frozen=True, kw_only=True):
+class Signal(Struct, frozen=True, kw_only=True, gc=False):
     """One robust test, ready to run. Its `name` is the same in every check and release."""
 
     name: str
@@ -108,7 +111,7 @@ class Signal(Struct, frozen=True, kw_only=True):
         return math.log(level)
 
 
-class Verdict(Struct, frozen=True):
+class Verdict(Struct, frozen=True, gc=False):
     """`pvalue` is adjusted for the number of signals."""
 
     signal: Signal

@@ -55,7 +55,7 @@ class PatternSignal(Signal, frozen=True, kw_only=True):
             changed = max(changed, fisher.risen_share(hits[own], n, usual[own], m, whole, level - rivals))
         return Outcome(
             statistic=hits.item(best) / n,
-            threshold=fisher.firing_rate(n, usual.item(best), m, *bad, level - log_rivals.item(best)),
+            threshold=fisher.FiringRate(n, usual.item(best), m, *bad, level - log_rivals.item(best)),
             pvalue=math.exp(least),
             changed_share=changed,
             tolerance=self.sizes.tolerance(share, rows),

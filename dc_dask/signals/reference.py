@@ -84,7 +84,7 @@ class TableChangedError(ValueError):
         super().__init__("The table changed between two reads of it. Persist it, or save it first.")
 
 
-class Side(Struct, frozen=True):
+class Side(Struct, frozen=True, gc=False):
     """One channel in the batch or in the reference."""
 
     rows: int

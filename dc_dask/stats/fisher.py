@@ -5,8 +5,11 @@ tolerated rows could explain has a p-value at least that of the clean rows. P-va
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from dc_dask.stats.jit import jit
@@ -125,6 +128,7 @@ def risen_share(hits: Floats, n: float, usual: Floats, m: float, whole_m: float,
     return low
 
 
+@lru_cache(maxsize=16)  # column after column asks about an event that the reference never had
 @jit
 def firing_rate(n: float, usual: float, m: float, bad_n: float, bad_m: float, level: float) -> float:
     """The share of the batch's rows from which an event reaches `level`; infinity if even all would not."""
@@ -143,6 +147,20 @@ def firing_rate(n: float, usual: float, m: float, bad_n: float, bad_m: float, le
         else:
             low = middle
     return high / n
+
+
+class FiringRate(Struct, frozen=True, gc=False):
+    """A `firing_rate` that is searched for only once it is read as a float."""
+
+    n: float
+    usual: float
+    m: float
+    bad_n: float
+    bad_m: float
+    level: float
+
+    def __float__(self) -> float:
+        return firing_rate(*astuple(self))
 
 
 @jit
