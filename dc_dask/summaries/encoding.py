@@ -4,6 +4,7 @@ Decoding builds only the record that is asked for and arrays of numbers, so a fi
 """
 
 from binascii import a2b_base64
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -25,9 +26,15 @@ def decode(document: bytes, kind: type[T]) -> T:
 
 
 def to_array(kind: str, shape: list[int], data: str) -> NDArray[Any]:
+    # A copy is writable, as compiled loops expect, and keeps no buffer for the garbage collector to track.
+    return np.frombuffer(a2b_base64(data), _number_type(kind)).reshape(shape).copy()
+
+
+@lru_cache(maxsize=32)
+def _number_type(kind: str) -> np.dtype[Any]:
     if np.dtype(kind).kind not in "iuf":
         raise ValueError("an array does not hold numbers")
-    return np.frombuffer(bytearray(a2b_base64(data)), kind).reshape(shape)
+    return np.dtype(kind)
 
 
 def _plain(array: NDArray[Any] | np.generic) -> Any:
