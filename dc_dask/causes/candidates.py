@@ -4,10 +4,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dc_dask.causes.contrasts import Past
 from dc_dask.measures.channels import ChannelKey
+from dc_dask.measures.layout import Layout
 from dc_dask.measures.measure import Measure
 from dc_dask.summaries import keys
+from dc_dask.summaries.summary import Summary
 
 MOST_CANDIDATES = 60
 # A column of numbers may hold codes if it has this few whole values.
@@ -22,10 +23,10 @@ class Candidate(NamedTuple):
     values: int
 
 
-def candidates_of(past: Past) -> list[Candidate]:
+def candidates_of(layout: Layout, batch: Summary) -> list[Candidate]:
     """In the order in which people would name them: labels before codes and times, and coarse before fine."""
-    found = [each for measure in past.layout.measures if (each := _candidate(measure, past))]
-    chosen = past.layout.segmenting.columns if past.layout.segmenting else []
+    found = [each for measure in layout.measures if (each := _candidate(measure, batch))]
+    chosen = layout.segmenting.columns if layout.segmenting else []
     order = ["labels", "codes", "times"]
     times = [each for each in found if each.sort == "times"][: MOST_CANDIDATES // 10]
     others = sorted(
@@ -35,17 +36,16 @@ def candidates_of(past: Past) -> list[Candidate]:
     return others[: MOST_CANDIDATES - len(times)] + times
 
 
-def _candidate(measure: Measure, past: Past) -> Candidate | None:
-    key, states = measure.channels[0].key, past.batch.states
+def _candidate(measure: Measure, batch: Summary) -> Candidate | None:
+    key, states = measure.channels[0].key, batch.states
     if measure.kind in ("category", "id") and (counts := states.get(keys.counts(key))) and len(counts.counts):
-        is_common = counts.counts.max() >= max(2, _SMALLEST_SEGMENT * past.batch.rows)
+        is_common = counts.counts.max() >= max(2, _SMALLEST_SEGMENT * batch.rows)
         sort: Literal["labels", "codes"] = "labels" if measure.kind == "category" else "codes"
         return Candidate(key, sort, len(counts.counts)) if is_common else None
     if not (histogram := states.get(keys.histogram(key))) or not len(histogram.counts):
         return None
     if measure.kind == "time":
         return Candidate(key, "times", len(histogram.counts))
-    are_codes = (
-        np.array_equal(np.floor(histogram.lows), histogram.highs) and len(histogram.counts) <= _MOST_CODES
-    )
-    return Candidate(key, "codes", len(histogram.counts)) if measure.kind == "number" and are_codes else None
+    is_few = measure.kind == "number" and len(histogram.counts) <= _MOST_CODES
+    are_codes = is_few and (np.floor(histogram.lows) == histogram.highs).all()
+    return Candidate(key, "codes", len(histogram.counts)) if are_codes else None

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dc_dask.causes.candidates import Candidate, candidates_of
 from dc_dask.measures.channels import (
     FIRST_UNSEEN,
     IS_INVALID,
@@ -26,7 +27,7 @@ from dc_dask.signals.window import Timeline
 from dc_dask.stats.tallies import FIRST_VALUE
 from dc_dask.summaries import keys
 from dc_dask.summaries.criteria import AnyCriterion, HasLevelFrom, IsNoneOf
-from dc_dask.summaries.profile import RANKS, Quantiles
+from dc_dask.summaries.profile import RANKS, Quantiles, counts_of
 from dc_dask.summaries.states import Counts, Histogram
 from dc_dask.summaries.summarizing import Cell, number_ids
 from dc_dask.summaries.summary import Summary
@@ -97,6 +98,10 @@ class Past(ABC):
         self.contrast = cache(self._contrast)
         self._measured = set(map(frozenset, layout.pairs))
 
+    @cached_property
+    def candidates(self) -> list[Candidate]:
+        return candidates_of(self.layout, self.batch)
+
     def table(self, pair: Pair) -> Floats | None:
         """The usual rows by the groups of two channels, if the layout has that pair."""
         return self._table(pair) if frozenset(pair) in self._measured else None
@@ -155,15 +160,10 @@ def _share_of_values(side: Side, first_level: int) -> float:
 def _label_moves(before: Counts | None, after: Counts | None) -> dict[int, Move]:
     if not (before and after):
         return {}
-    common = {
-        value
-        for side in (before, after)
-        for value in side.hashes[side.counts >= COMMON_SHARE * side.total].tolist()
-    }
-    return {
-        value: Move(*(side.of_value(value) / max(1, side.total) for side in (before, after)))
-        for value in sorted(common)
-    }
+    sides = before, after
+    common = np.union1d(*(side.hashes[side.counts >= COMMON_SHARE * side.total] for side in sides))
+    shares = ((counts_of(side, common) / max(1, side.total)).tolist() for side in sides)
+    return dict(zip(common.tolist(), map(Move, *shares), strict=True))
 
 
 def _usual_quantiles(channel: NumberChannel, side: Side) -> Floats | None:
@@ -181,6 +181,8 @@ def _number_moves(usual: Floats, histogram: Histogram) -> dict[int, Move]:
     """A reference keeps no counts of numbers, but a common one takes up several of its quantiles."""
     shares = histogram.counts / max(1, histogram.counts.sum())
     common = np.flatnonzero((histogram.lows == histogram.highs) & (shares >= COMMON_SHARE))
+    if not len(common):
+        return {}
     values, weights = histogram.lows[common], np.gradient(RANKS)
     before = np.isclose(usual, values[:, None], rtol=1e-3, atol=0) @ weights
     return {

@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from dc_dask.causes import columns, mixes
-from dc_dask.causes.candidates import candidates_of
 from dc_dask.causes.contrasts import Past
 from dc_dask.causes.explained import Clue, absorbing, replacing, suspects_of
 from dc_dask.causes.leads import Lead, lead_of
@@ -156,7 +155,7 @@ def _clue(finding: Finding, share: float, layout: Layout, past: Past | None) -> 
 
 
 def _search(leads: Sequence[Lead], past: Past) -> Search:
-    candidates = candidates_of(past)
+    candidates = past.candidates
     contrasts = {each.key: past.contrast(each.key) for each in candidates}
     pairs = [Pair(each.key, lead.contrast.key) for each in candidates for lead in leads]
     return Search(

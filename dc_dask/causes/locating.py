@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import xlogy
 
 from dc_dask.causes.candidates import Candidate
 from dc_dask.causes.leads import Lead
@@ -91,7 +90,7 @@ class Search:
                 yield from _stretch(candidate.key, rows, hits, able)
 
     def _value(self, key: ChannelKey, lead: Lead, rows: Rows, hits: Mask, able: Mask) -> Segment:
-        ids, codes = np.unique(rows.ids(key), return_inverse=True)
+        codes, ids = rows.coded(key)
         usual = self.tables.get((key, lead.contrast.key))
         if lead.sort == "nulls" and usual is not None:  # a segment that is always null is no news
             shares = usual[:, NULL] / np.maximum(usual.sum(axis=1), 1)
@@ -136,7 +135,7 @@ def _strongest(hits: NDArray[Any], rows: NDArray[Any], all_hits: float, all_rows
     """Of segments with these hits and rows, the one that stands out most from the rest, and the evidence."""
 
     def likelihood(hits: Any, rows: Any) -> Any:
-        return xlogy(hits, hits) + xlogy(rows - hits, rows - hits) - xlogy(rows, rows)
+        return _times_log(hits) + _times_log(rows - hits) - _times_log(rows)
 
     ratios = (
         likelihood(hits, rows) + likelihood(all_hits - hits, all_rows - rows) - likelihood(all_hits, all_rows)
@@ -144,6 +143,10 @@ def _strongest(hits: NDArray[Any], rows: NDArray[Any], all_hits: float, all_rows
     ratios[hits * all_rows <= all_hits * rows] = 0
     best = int(ratios.argmax())
     return best, float(ratios[best]) - math.log(len(rows))
+
+
+def _times_log(counts: Any) -> Any:
+    return counts * np.log(np.maximum(counts, 1))
 
 
 def _stretch(key: ChannelKey, rows: Rows, hits: Mask, able: Mask) -> Iterator[Segment]:
@@ -154,13 +157,13 @@ def _stretch(key: ChannelKey, rows: Rows, hits: Mask, able: Mask) -> Iterator[Se
         return
     # A stretch starts and ends on a hit.
     ends = moments[np.unique(np.linspace(0, len(moments) - 1, _STRETCH_ENDS).round().astype(int))]
-    firsts, lasts = (ends[side] for side in np.triu_indices(len(ends)))
+    firsts, lasts = np.divmod(np.flatnonzero(ends[:, None] <= ends), len(ends))
     inside = [
-        (ordered.searchsorted(lasts, "right") - ordered.searchsorted(firsts)).astype(np.float64)
+        (ordered.searchsorted(ends, "right")[lasts] - ordered.searchsorted(ends)[firsts]).astype(np.float64)
         for ordered in (np.sort(seconds[timed & hits]), np.sort(seconds[timed]))
     ]
     best, evidence = _strongest(inside[0], inside[1], (hits & able).sum(), able.sum())
-    first, last = float(firsts[best]), float(lasts[best])
+    first, last = float(ends[firsts[best]]), float(ends[lasts[best]])
     # Rows that the sample missed may lie up to its next row on either side.
     before, after = seconds[timed & (seconds < first)], seconds[timed & (seconds > last)]
     low = (first + float(before.max())) / 2 if len(before) else None

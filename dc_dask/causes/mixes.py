@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dc_dask.causes.candidates import candidates_of
 from dc_dask.causes.contrasts import Contrast, Past
 from dc_dask.causes.explained import Clue, absorbing, replacing
 from dc_dask.measures.channels import ChannelKey, Floats
@@ -87,7 +86,7 @@ def with_judged_segments(clues: list[Clue], past: Past) -> list[Clue]:
 def with_moved_mix(clues: list[Clue], past: Past) -> list[Clue]:
     plain = [clue for clue in clues if len(clue.finding.columns) == 1 and clue.finding.change and clue.lead]
     best: tuple[ChannelKey, list[Clue]] | None = None
-    for candidate in candidates_of(past) if plain else ():
+    for candidate in past.candidates if plain else ():
         if candidate.sort == "labels":
             following = [clue for clue in plain if _mix_explains(candidate.key, clue, past)]
             best = (candidate.key, following) if len(following) > (len(best[1]) if best else 0) else best
@@ -124,7 +123,7 @@ def _is_foreign(clue: Clue) -> bool:
 
 
 def _gone_values(past: Past) -> Iterator[_Gone]:
-    for rank, candidate in enumerate(candidates_of(past)):
+    for rank, candidate in enumerate(past.candidates):
         if candidate.sort != "times" and (contrast := past.contrast(candidate.key)):
             for value in contrast.steady:
                 before, after = contrast.values[value]

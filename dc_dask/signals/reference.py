@@ -192,6 +192,9 @@ class Comparison:
 
 def bounds_of(channel: NumberChannel, first: int, stop: int) -> tuple[float, float]:
     """The cuts around some levels; infinite where there is none."""
-    edges = np.r_[-np.inf, channel.edges, np.inf]
-    low, high = edges[[first - FIRST_VALUE, min(stop - FIRST_VALUE, len(edges) - 1)]]
-    return float(low), float(high)
+    edges = channel.edges
+    below, above = first - FIRST_VALUE - 1, stop - FIRST_VALUE - 1
+    low, high = (
+        -np.inf if at < 0 else edges.item(at) if at < len(edges) else np.inf for at in (below, above)
+    )
+    return low, high

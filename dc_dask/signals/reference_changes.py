@@ -11,6 +11,7 @@ from dc_dask.measures.channels import (
 from dc_dask.signals.findings import Change, Finding, Unit
 from dc_dask.signals.reference import Comparison, Side, bounds_of
 from dc_dask.stats.tallies import FIRST_VALUE, rows_with
+from dc_dask.summaries.profile import counts_of
 
 # The medians speak for a change that moved this share of the rows across the reference's median.
 _MEDIAN_MOVE = 0.1
@@ -93,11 +94,9 @@ def new_labels(reference: Side, batch: Side) -> dict[str, float]:
 def _unknown_labels(reference: Side, batch: Side) -> dict[str, float]:
     if not (reference.counts and batch.counts):
         return {}
-    shares = {
-        text: batch.counts.of_value(value) / batch.rows
-        for value, text in batch.counts.texts.items()
-        if not reference.counts.of_value(value)
-    }
+    values = np.array(list(batch.counts.texts), np.uint64)
+    unknown = values[counts_of(reference.counts, values) == 0].tolist()
+    shares = {batch.counts.texts[value]: batch.counts.of_value(value) / batch.rows for value in unknown}
     return {text: float(shares[text]) for text in sorted(shares, key=lambda text: (-shares[text], text))}
 
 

@@ -28,6 +28,7 @@ class Rows:
     def __init__(self, block: pd.DataFrame, layout: Layout, names: Mapping[str, Hashable]) -> None:
         self.block, self.layout, self._names = block, layout, names
         self._cells: dict[ChannelKey, Cells] = {}
+        self._coded: dict[ChannelKey, tuple[NDArray[np.intp], Hashes]] = {}
 
     def __len__(self) -> int:
         return len(self.block)
@@ -60,6 +61,12 @@ class Rows:
             else number_ids(cells + 0.0)
         )
         return np.where(self.nulls(key), np.uint64(NULL_ID), ids)
+
+    def coded(self, key: ChannelKey) -> tuple[NDArray[np.intp], Hashes]:
+        """Each row's position among the distinct `ids`; and those, in order."""
+        if key not in self._coded:
+            self._coded[key] = pd.factorize(self.ids(key), sort=True)
+        return self._coded[key]
 
     def hashes(self, names: Iterable[str]) -> Hashes:
         """Equal for rows that agree in these columns."""

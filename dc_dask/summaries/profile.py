@@ -18,7 +18,9 @@ from dc_dask.summaries.states import (
     SMALLEST_SHARE_TO_SHOW,
     Counts,
     Distinct,
+    Hashes,
     Histogram,
+    Integers,
     Sum,
 )
 from dc_dask.summaries.summary import Summary
@@ -105,12 +107,18 @@ def _shown(counts: Counts, rows: int, kept: int, before: list[Any]) -> Counts:
     if rows * SMALLEST_SHARE_TO_SHOW >= FEWEST_ROWS_TO_SHOW or not any(before):
         return counts.shown(rows, kept)
     counts = counts.trimmed(kept, SMALLEST_SHARE_TO_SHOW * rows)
-    values, totals = np.array(list(counts.texts), np.uint64), np.zeros(len(counts.texts))
-    for each in (counts, *filter(None, before)):
-        at = each.hashes.searchsorted(values)
-        totals += np.r_[each.counts, 0][at] * (np.append(each.hashes, np.uint64(0))[at] == values)
+    values = np.array(list(counts.texts), np.uint64)
+    totals = sum((counts_of(each, values) for each in before if each), counts_of(counts, values))
     texts = {value: counts.texts[value] for value in values[totals >= FEWEST_ROWS_TO_SHOW].tolist()}
     return Counts(counts.hashes, counts.counts, counts.total, texts)
+
+
+def counts_of(counts: Counts, values: Hashes) -> Integers:
+    """`Counts.of_value` for many values."""
+    if not len(counts.hashes):
+        return np.zeros(len(values), np.int64)
+    at = np.minimum(counts.hashes.searchsorted(values), len(counts.hashes) - 1)
+    return counts.counts[at] * (counts.hashes[at] == values)
 
 
 def _kept_numbers(counts: Counts, private: bool) -> int:
