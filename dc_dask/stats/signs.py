@@ -28,8 +28,11 @@ def ranks_of(values: Floats) -> Signs:
 
 def order_signs(ranks: Signs) -> Signs:
     """For each line, whether it rises or falls from one row to another: 1, −1, or 0 for a tie or a null."""
-    steps = [ranks - np.roll(ranks, lag, axis=1) for lag in range(1, _ROUNDS + 1)]
-    return np.nan_to_num(np.sign(np.hstack(steps)))
+    rows = ranks.shape[1]
+    wrapped = ranks.take(np.arange(-_ROUNDS, rows), axis=1, mode="wrap")
+    others = np.stack([wrapped[:, start : start + rows] for start in range(_ROUNDS)], axis=1)
+    steps = np.subtract(ranks[:, None] > others, ranks[:, None] < others, dtype=np.int8)
+    return steps.reshape(len(ranks), _ROUNDS * rows).astype(np.float32)
 
 
 def in_order(first: Signs, second: Signs) -> tuple[Floats, Floats]:
@@ -49,14 +52,14 @@ def among_neighbours(
     if leader_is_label:
         alike = leader[rows] == leader[neighbours]
         rows, neighbours = rows[alike], neighbours[alike]
-    own = others[:, rows]
+    own = others.take(rows, axis=1)
     # Any two labels that differ are equally far apart.
     farthest = np.where(are_labels, 1, np.inf).astype(np.float32)[:, None]
-    near = np.minimum(np.abs(own - others[:, neighbours]), farthest)
+    near = np.minimum(np.abs(own - others.take(neighbours, axis=1)), farthest)
     nearer, further, tied = np.zeros((3, len(others)))
     strangers = np.random.default_rng(0).integers(len(leader) or 1, size=(_ROUNDS, len(rows)))
     for partners in strangers:
-        far = np.minimum(np.abs(own - others[:, partners]), farthest)
+        far = np.minimum(np.abs(own - others.take(partners, axis=1)), farthest)
         far[:, (partners == rows) | (partners == neighbours)] = np.nan
         nearer += (near < far).sum(axis=1)
         further += (near > far).sum(axis=1)

@@ -155,17 +155,14 @@ def _link_signs(sample: Distinct, rows: int, layout: Layout) -> dict[str, Sum]:
         1.0 if sample.coverage == 1 else min(1.0, sampled**2 / np.square(sample.counts * 1.0).sum() / size)
     )
     exposed = size * rows * sample.coverage / sampled
-    steps = signs.order_signs(ranks)
     states = {}
     for link in layout.links:
-        first, second = ([layout.linked[key]] for key in link.pair)
+        both = ranks[[layout.linked[key] for key in link.pair]]
         if link.test == "order":
-            hits, trials = signs.in_order(steps[first], steps[second])
+            hits, trials = signs.in_order(*signs.order_signs(both)[:, None])
         else:
             leads, follows = (isinstance(layout.channels[key], LabelChannel) for key in link.pair)
-            hits, further, tied = signs.among_neighbours(
-                ranks[first[0]], leads, ranks[second], np.array([follows])
-            )
+            hits, further, tied = signs.among_neighbours(both[0], leads, both[1:], np.array([follows]))
             trials = hits + further + tied
         states[keys.signs(link)] = Sum(worth * np.array([hits.item(), trials.item(), exposed]))
     return states
