@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
 from typing import ClassVar
 
 import numpy as np
+from msgspec import Struct
 
 from dc_dask.measures.channels import ChannelKey, Floats
 from dc_dask.measures.layout import Pair
@@ -48,8 +48,7 @@ def window_signals(timeline: Timeline, readings: Readings) -> list[Signal]:
     return [*signals, *window_kernels(timeline, readings.calendar)]
 
 
-@dataclass(frozen=True)
-class _Pool:
+class _Pool(Struct, frozen=True):
     """Past batches as the reference of Fisher's test, with the logarithm of their part of the level."""
 
     hits: float
@@ -132,7 +131,7 @@ class BandSignal(Signal, frozen=True, kw_only=True):
         """Today's batch first, and then the whole window. Hits are rounded against a finding."""
         counts, places = self.metric.rows(side), self.series.places
         assert counts is not None
-        exposure = np.broadcast_to(counts.exposure, len(places))
+        exposure = np.full(len(places), counts.exposure)
         exposed = exposure * self.timeline.rows[places]
 
         def pool(members: Mask, hits: float, part: float) -> _Pool:
@@ -140,15 +139,17 @@ class BandSignal(Signal, frozen=True, kw_only=True):
             bad = share * turnable + count * exposure[members].max()
             return _Pool(hits, np.ceil(counts.trials[members].sum() - 1e-9), bad, turnable, math.log(part))
 
-        is_today = np.arange(len(places)) == len(places) - 1
+        def past_pools(choices: list[Mask], part: float) -> Iterator[_Pool]:
+            for members in filter(np.any, choices):
+                yield pool(members, np.ceil(counts.hits[members].sum() - 1e-9), part / len(choices))
+
+        is_today = places == places[-1]
         is_past = np.isfinite(self.metric.scaled) & ~is_today
+        yield pool(is_today, np.floor(counts.hits[-1] + 1e-9), 1.0)
+        yield from past_pools([is_past], _WHOLE_WINDOW)
         others = [is_past & (is_past[::-1].cumsum()[::-1] <= RECENT)]
         others += [is_past & (season.groups[places] == season.groups[-1]) for season in self.timeline.seasons]
-        yield pool(is_today, np.floor(counts.hits[-1] + 1e-9), 1.0)
-        for members in (is_past, *others):
-            if members.any():
-                part = _WHOLE_WINDOW if members is is_past else (1 - _WHOLE_WINDOW) / len(others)
-                yield pool(members, np.ceil(counts.hits[members].sum() - 1e-9), part)
+        yield from past_pools(others, 1 - _WHOLE_WINDOW)
 
     def _detectable(self, share: float, count: int, level: float) -> float:
         _, expected, _, high = self.today

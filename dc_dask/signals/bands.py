@@ -52,7 +52,8 @@ def draw_bands(series: list[Series], timeline: Timeline) -> Bands:
     errors = np.where(counted, readings - forecasts.expected, np.nan)[:, :-1]
     is_odd = np.zeros(errors.shape, bool)
     for line, each in enumerate(series):
-        is_odd[line, timeline.were_odd(each.metric.kind, each.columns)] = True
+        for place in timeline.were_odd(each.metric.kind, each.columns):
+            is_odd[line, place] = True
     leeways = [each.metric.leeway for each in series]
     headroom, gross = np.array([(leeway.headroom, leeway.gross) for leeway in leeways]).T
     headroom *= 1 + _SHORT_HISTORY / np.maximum(1, np.isfinite(errors).sum(axis=1))
@@ -97,7 +98,7 @@ def stack(series: list[Series], timeline: Timeline) -> tuple[Floats, Mask]:
     renewed: dict[int, list[int]] = {}
     for line, each in enumerate(series):
         for spell in filter(None, (each.before, each)):
-            readings[line, spell.places], sizes[line, spell.places] = spell.metric.scaled, spell.metric.sizes
+            readings[line][spell.places], sizes[line][spell.places] = spell.metric.scaled, spell.metric.sizes
         if each.before:
             read = each.places[:-1][np.isfinite(each.metric.scaled[:-1])]
             if len(read):

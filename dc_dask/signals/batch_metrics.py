@@ -1,8 +1,7 @@
 """The metrics of a batch as a whole, and of pairs of its columns."""
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec.structs import replace
 
 from dc_dask.measures.channels import Floats, LabelChannel
 from dc_dask.measures.layout import Link, Pair

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from functools import cache
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from dc_dask.cells.times import DAY
@@ -32,10 +33,10 @@ _SKEW = 1.5
 
 _LOW, _HIGH = rank_of(0.05), rank_of(0.95)
 _OTHER_QUANTILES = {
-    "lower quartile": 0.25,
-    "upper quartile": 0.75,
-    "5th percentile": 0.05,
-    "95th percentile": 0.95,
+    "lower quartile": rank_of(0.25),
+    "upper quartile": rank_of(0.75),
+    "5th percentile": _LOW,
+    "95th percentile": _HIGH,
 }
 # A quantile may always move by this part of the stretch that the ranks within `_AROUND` of it cover.
 _LEAST_MOVE, _AROUND = 0.1, 0.2
@@ -250,7 +251,7 @@ def decimals(track: Track) -> Metrics:
 
 def other_quantiles(track: Track) -> Metrics:
     if track.has_quantiles and not _follows_period(track):
-        yield from (_quantile(track, name, rank_of(share)) for name, share in _OTHER_QUANTILES.items())
+        yield from (_quantile(track, name, rank) for name, rank in _OTHER_QUANTILES.items())
 
 
 def unseen_labels(track: Track) -> Metrics:
@@ -317,23 +318,19 @@ METRICS: list[Callable[[Track], Metrics]] = [
 
 
 def _quantile(track: Track, name: str, rank: int) -> Quantile:
-    usual, (low, high) = track.usual_quantiles, (bound[-1] for bound in track.usual_range)
+    usual, (low, high) = track.usual_quantiles.tolist(), (bound.item(-1) for bound in track.usual_range)
     spread = usual[_HIGH] - usual[_LOW] or high - low
-    least = {"seconds": _LEAST_TIME_MOVE * _period_lengths(track)[-1], "durations": _LEAST_DURATION_MOVE}.get(
-        track.holds, 0.0
-    )
+    least = _LEAST_DURATION_MOVE if track.holds == "durations" else 0.0
+    if track.holds == "seconds":
+        least = _LEAST_TIME_MOVE * _period_lengths(track)[-1]
     # Amounts that stay clear of zero change by factors, and others by parts of their spread.
     width = usual[_LOW] / 2 if low > 0 and usual[_LOW] > 0 else spread
     width = max(width, least) or abs(usual[MEDIAN]) or 1.0
-
-    def stretch(reach: float) -> float:
-        ends = max(RANKS[rank] - reach, _OUTLIERS), min(RANKS[rank] + reach, 1 - _OUTLIERS)
-        first, last = np.interp(ends, RANKS, usual)
-        return last - first
-
+    ends = _stretch_ends(rank)
+    tied_from, tied_to, around_from, around_to = np.interp(ends, RANKS, track.usual_quantiles).tolist()
     # A quantile that rests on a common value stands still for long and then jumps, so its errors say little.
-    is_tied = not stretch(_TIED) or len(set(usual.tolist())) <= _FLAG_VALUES
-    move = _JUMP * (high - low) if is_tied else _LEAST_MOVE * stretch(_AROUND)
+    is_tied = not tied_to - tied_from or len(set(usual)) <= _FLAG_VALUES
+    move = _JUMP * (high - low) if is_tied else _LEAST_MOVE * (around_to - around_from)
     floor, gross = (
         math.log1p(max(each, least, _ROUNDING * abs(usual[rank])) / math.hypot(width, usual[rank]))
         for each in (move, _GROSS_SPREADS * spread)
@@ -348,6 +345,11 @@ def _quantile(track: Track, name: str, rank: int) -> Quantile:
         rank=rank,
         width=float(width),
     )
+
+
+@cache
+def _stretch_ends(rank: int) -> Floats:
+    return (RANKS[rank] + np.array([-_TIED, _TIED, -_AROUND, _AROUND])).clip(_OUTLIERS, 1 - _OUTLIERS)
 
 
 def _usual_values(track: Track) -> NDArray[np.intp]:
@@ -386,4 +388,6 @@ def _period_lengths(track: Track) -> Floats:
 def _once_remembered(hits: Floats) -> Floats:
     fewest, most = _BATCHES_SKIPPED
     skipped = max(1, min(fewest, len(hits) - 2), min(most, len(hits) // 4))
-    return np.where(np.arange(len(hits)) < skipped, np.nan, hits)
+    remembered = hits.astype(np.float64)
+    remembered[:skipped] = np.nan
+    return remembered

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 from enum import Flag, auto
-from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 
 from dc_dask.cells.times import DAY
 from dc_dask.measures.channels import Floats
@@ -29,8 +29,7 @@ class Side(Flag):
         return np.maximum(up, down) if self == Side.BOTH else up if self == Side.RISE else down
 
 
-@dataclass(frozen=True)
-class Leeway:
+class Leeway(Struct, frozen=True, gc=False):
     """How wide a band is, on its metric's scale.
 
     It reaches `headroom` times as far as past errors did, and at least `floor`. It lets a `gross` change pass
@@ -59,8 +58,7 @@ class Rows:
     exposure: Floats | float = 1.0
 
 
-@dataclass(frozen=True, kw_only=True)
-class Metric:
+class Metric(Struct, frozen=True, gc=False, kw_only=True):
     """`says` is as in `Change`, whose `value` this gives too. Today's was picked from among `rivals`.
 
     A past batch is left out as broken if it lies far from the rest in a metric that `tells_broken`.
@@ -122,8 +120,7 @@ class Metric:
         raise NotImplementedError
 
 
-@dataclass(frozen=True, kw_only=True)
-class Share(Metric):
+class Share(Metric, frozen=True, kw_only=True):
     """As in `Rows`. At the share `least` all is lost. Hits that are read from quantiles come `in_steps`."""
 
     hits: Floats
@@ -143,12 +140,12 @@ class Share(Metric):
     def coarsened(self, reading: float) -> float:
         return float(np.r_[RANKS, np.inf][RANKS.searchsorted(reading)]) if self.in_steps else reading
 
-    @cached_property
+    @property
     def scaled(self) -> Floats:
         return np.arcsin(np.sqrt(np.minimum(self.hits / np.where(self.trials > 0, self.trials, np.nan), 1)))
 
     def unscaled(self, scaled: Floats) -> Floats:
-        return np.sin(np.clip(scaled, 0, math.pi / 2)) ** 2
+        return np.sin(_clipped(scaled, 0, math.pi / 2)) ** 2
 
     @property
     def sizes(self) -> Floats:
@@ -164,8 +161,7 @@ class Share(Metric):
         return Rows(self.hits if side == Side.RISE else self.trials - self.hits, self.trials, self.exposure)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Quantile(Metric):
+class Quantile(Metric, frozen=True, kw_only=True):
     """The quantile at `RANKS[rank]`. Its scale is linear within `width` of zero, and logarithmic beyond."""
 
     track: Track
@@ -189,13 +185,13 @@ class Quantile(Metric):
     def unit(self) -> Unit:
         return "number" if self.track.holds == "amounts" else "duration"
 
-    @cached_property
+    @property
     def scaled(self) -> Floats:
         with np.errstate(over="ignore"):
-            return np.arcsinh((self.track.middles[:, self.rank] / self.width).clip(-1e300, 1e300))
+            return np.arcsinh(_clipped(self.track.middles[:, self.rank] / self.width, -1e300, 1e300))
 
     def unscaled(self, scaled: Floats) -> Floats:
-        return np.sinh(np.clip(scaled, -690, 690)) * self.width
+        return np.sinh(_clipped(scaled, -690, 690)) * self.width
 
     @property
     def sizes(self) -> Floats:
@@ -219,8 +215,7 @@ class Quantile(Metric):
         return 1 - RANKS[self.rank] if side == Side.RISE else RANKS[self.rank]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Size(Metric):
+class Size(Metric, frozen=True, kw_only=True):
     """A count of rows."""
 
     counts: Floats
@@ -229,7 +224,7 @@ class Size(Metric):
     def unit(self) -> Unit:
         return "rows"
 
-    @cached_property
+    @property
     def scaled(self) -> Floats:
         return np.log1p(self.counts)
 
@@ -245,3 +240,8 @@ class Size(Metric):
 
     def rows(self, side: Side) -> None:
         return None
+
+
+def _clipped(values: Floats, low: float, high: float) -> Floats:
+    """`np.clip` takes longer to check its arguments than this does on a window's few readings."""
+    return np.minimum(np.maximum(values, low), high)

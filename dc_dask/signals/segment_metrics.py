@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from msgspec.structs import replace
 
 from dc_dask.measures.channels import FIRST_RARE, Channel, Floats, LabelChannel, NumberChannel
 from dc_dask.signals import column_metrics

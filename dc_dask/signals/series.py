@@ -1,8 +1,11 @@
 """Lays each declared metric along a timeline."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from dc_dask.measures.channels import Channel, ChannelKey
 from dc_dask.measures.layout import Pair
@@ -17,8 +20,7 @@ from dc_dask.summaries import keys
 Subject = ChannelKey | Pair | None
 
 
-@dataclass(frozen=True)
-class Series:
+class Series(Struct, frozen=True, gc=False):
     """A metric at its `places` on the timeline, and as it was `before` a change was accepted as lasting."""
 
     metric: Metric

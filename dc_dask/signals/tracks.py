@@ -1,5 +1,6 @@
 """A track is one channel's states in a run of batches, stacked so that a metric is an array expression."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -70,9 +71,7 @@ class Track:
 
     @property
     def has_quantiles(self) -> bool:
-        return self.holds in ("amounts", "seconds", "durations") and bool(
-            np.isfinite(self.usual_quantiles[0])
-        )
+        return self.holds in ("amounts", "seconds", "durations") and math.isfinite(self.usual_quantiles[0])
 
     @property
     def has_amounts(self) -> bool:
@@ -128,15 +127,15 @@ class Track:
 
     def above(self, bounds: Any) -> Floats:
         """The rows that surely lie above a number, or above one for each batch."""
-        return self.present * _RANKS_FROM_0[(self.lows > np.reshape(bounds, (-1, 1))).sum(axis=1)]
+        return self.present * _RANKS_FROM_0[(self.lows > np.asarray(bounds)[..., None]).sum(axis=1)]
 
     def below(self, bounds: Any) -> Floats:
-        return self.present * _RANKS_FROM_0[(self.highs < np.reshape(bounds, (-1, 1))).sum(axis=1)]
+        return self.present * _RANKS_FROM_0[(self.highs < np.asarray(bounds)[..., None]).sum(axis=1)]
 
     @cached_property
     def values(self) -> Values:
         sizes = [len(each.hashes) for each in self.counts]
-        batch = np.repeat(np.arange(len(sizes)), sizes)
+        batch = np.arange(len(sizes)).repeat(sizes)
         counts = np.concatenate([each.counts for each in self.counts])
         hashes = np.concatenate([each.hashes for each in self.counts])
         distinct, firsts, value = np.unique(hashes, return_index=True, return_inverse=True)
@@ -180,7 +179,9 @@ class Track:
 
 def before_each(running: Floats) -> Floats:
     """Each batch's line becomes that of the batch before it."""
-    return np.concatenate([np.full_like(running[:1], np.nan), running[:-1]])
+    shifted = np.empty_like(running)
+    shifted[:1], shifted[1:] = np.nan, running[:-1]
+    return shifted
 
 
 def runner_up(readings: Floats) -> Floats:

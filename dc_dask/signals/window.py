@@ -156,24 +156,28 @@ class Timeline:
 
     def spells(self, kind: str, columns: tuple[str, ...], key: str | None = None) -> list[Places]:
         """The batches that teach a signal and have its state, and today's: before a renewal, and since."""
-        usable = np.array([key is None or key in batch.profile.states for batch in self.batches])
-        if key:
-            usable &= self.editions >= max((self.layout.by_name[name].edition for name in columns), default=0)
-        usable[_covered(self._faults, kind, columns)] = False
+        edition = max((self.layout.by_name[name].edition for name in columns), default=0) if key else 0
+        usable = [
+            (key is None or key in profile.states) and profile.edition >= edition
+            for profile in self._profiles
+        ]
+        for place in _covered(self._faults, kind, columns):
+            usable[place] = False
         if not usable[-1]:
             return []
-        places, most = np.flatnonzero(usable), window_size(self.window.period) + 1
+        places = np.array(usable).nonzero()[0]
         if self.window.rolls:
-            places = places[-most:]
-        renewals = [0, *_covered(self._renewals, kind, columns)]
+            places = places[-window_size(self.window.period) - 1 :]
+        if not (renewals := _covered(self._renewals, kind, columns)):
+            return [places]
         since = places[places >= renewals[-1]]
         before = places[(places >= max(renewals[:-1], default=0)) & (places < renewals[-1])]
         return [before, since] if len(before) else [since]
 
     def states(self, key: str, places: Places) -> list[Any]:
         """None for a batch that lacks it."""
-        batches = self.batches
-        return [batches[place].profile.states.get(key) for place in places.tolist()]
+        profiles = self._profiles
+        return [profiles[place].states.get(key) for place in places.tolist()]
 
     def sums(self, key: str, places: Places) -> Floats:
         """A line for each of these batches, which all have the state."""
@@ -184,6 +188,10 @@ class Timeline:
 
     def were_odd(self, kind: str, columns: tuple[str, ...]) -> list[int]:
         return _covered(self._oddities, kind, columns)
+
+    @cached_property
+    def _profiles(self) -> list[Profile]:
+        return [batch.profile for batch in self.batches]
 
     @cached_property
     def _faults(self) -> Marks:
