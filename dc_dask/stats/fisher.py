@@ -2,6 +2,8 @@
 
 The tail is monotone in each cell of the table. So a table that is worse in every cell than any which the
 tolerated rows could explain has a p-value at least that of the clean rows. P-values here are logarithms.
+
+The compiled functions allocate nothing and call neither `min` nor `max`, which Numba is slow to compile.
 """
 
 import math
@@ -42,24 +44,29 @@ def log_tail(a: float, b: float, c: float, d: float) -> float:
             break
         term *= ratio
         total += term
-        ratio = max(b - step, 0.0) * max(c - step, 0.0) / ((a + step + 1) * (d + step + 1))
+        ratio = (b - step) * (c - step) / ((a + step + 1) * (d + step + 1)) if step < b and step < c else 0.0
     total += term * ratio / (1 - ratio)
-    return min(0.0, margins - cells - math.lgamma(a + b + c + d + 1) + math.log(total))
+    tail = margins - cells - math.lgamma(a + b + c + d + 1) + math.log(total)
+    return tail if tail < 0 else 0.0
 
 
-@jit
 def log_tails(tables: Floats) -> Floats:
     """For each line (a, b, c, d)."""
     tails = np.empty(len(tables))
-    for line in range(len(tables)):
-        tails[line] = log_tail(tables[line, 0], tables[line, 1], tables[line, 2], tables[line, 3])
+    _write_tails(tables, tails)
     return tails
 
 
 @jit
+def _write_tails(tables: Floats, tails: Floats) -> None:
+    for line in range(len(tables)):
+        tails[line] = log_tail(tables[line, 0], tables[line, 1], tables[line, 2], tables[line, 3])
+
+
+@jit
 def _moved_tail(hits: float, n: float, usual: float, m: float, taken: float, added: float) -> float:
-    hits, usual = hits - np.floor(taken + 1e-9), min(m, usual + np.floor(added + 1e-9))
-    return log_tail(hits, n - hits, usual, m - usual)
+    hits, usual = hits - np.floor(taken + 1e-9), usual + np.floor(added + 1e-9)
+    return log_tail(hits, n - hits, usual, m - usual)  # 0 if the added rows fill the reference
 
 
 def rise_tail(hits: float, n: float, usual: float, m: float, bad_n: float, bad_m: float) -> float:
@@ -75,7 +82,11 @@ def _rise_tail(
     hits: float, n: float, usual: float, m: float, bad_n: float, bad_m: float, level: float
 ) -> float:
     """Unless `level` is NaN, the search stops as soon as it knows on which side of that the p-value lies."""
-    worst = max(_moved_tail(hits, n, usual, m, bad_n, 0.0), _moved_tail(hits, n, usual, m, 0.0, bad_m))
+    in_batch, in_reference = (
+        _moved_tail(hits, n, usual, m, bad_n, 0.0),
+        _moved_tail(hits, n, usual, m, 0.0, bad_m),
+    )
+    worst = in_reference if in_reference > in_batch else in_batch
     # One table covers all the mixes in a stretch. Only stretches that may hold a worse mix are halved.
     start, width = 0, _SAMPLE_SPLITS
     while start < _SAMPLE_SPLITS and worst < 0 and not worst > level:
@@ -84,7 +95,7 @@ def _rise_tail(
         if bound > worst and not bound <= level and width > 1:
             width //= 2
             continue
-        worst = max(worst, bound)
+        worst = bound if bound > worst else worst
         start += width
         width = start & -start
     return worst
@@ -135,12 +146,15 @@ def firing_rate(n: float, usual: float, m: float, bad_n: float, bad_m: float, le
     expected = np.floor(usual / m * n)
     # The search starts from a normal tail's answer.
     spread = math.sqrt(-2 * level * (expected * (1 - usual / m) + 1) * (1 + n / m))
-    low, high = expected, min(n, np.ceil(expected + max(bad_n, bad_m * n / m) + spread))
-    while _rise_tail(high, n, usual, m, bad_n, bad_m, level) > level:
-        if high == n:
+    tolerated = bad_m * n / m if bad_m * n / m > bad_n else bad_n
+    low, high = expected, np.ceil(expected + tolerated + spread)
+    while high < n and _rise_tail(high, n, usual, m, bad_n, bad_m, level) > level:
+        low, high = high, 2 * high - expected + 1
+    if not high < n:
+        high = n
+        if _rise_tail(n, n, usual, m, bad_n, bad_m, level) > level:
             return np.inf
-        low, high = high, min(n, 2 * high - expected + 1)
-    while high - low > max(1.0, _RATE_PRECISION * (high - expected)):
+    while high - low > 1 and high - low > _RATE_PRECISION * (high - expected):
         middle = np.floor((low + high) / 2)
         if _rise_tail(middle, n, usual, m, bad_n, bad_m, level) <= level:
             high = middle
@@ -176,7 +190,8 @@ def link_tail(table: Floats, bad: float, level: float = 0.0, splits: int = _LINK
         a, d = table[0] - np.floor(taken * step), table[3] - np.floor((splits + 1 - taken) * step)
         for put in range(1, splits + 1):
             b, c = table[1] + np.floor(put * step), table[2] + np.floor((splits + 1 - put) * step)
-            worst = max(worst, log_tail(a, b, c, d))
+            tail = log_tail(a, b, c, d)
+            worst = tail if tail > worst else worst
             if worst > level or worst == 0:
                 return worst
     return worst
@@ -198,8 +213,8 @@ def _first_strongest_link(
         if found < smallest:
             strongest, smallest = index, found
         if plain[index] <= level and link_tail(tables[index], low + 1, level) <= level:
-            high = tables[index].sum()
-            while high - low > max(1.0, _PRECISION * high):
+            high = tables[index, 0] + tables[index, 1] + tables[index, 2] + tables[index, 3]
+            while high - low > 1 and high - low > _PRECISION * high:
                 middle = np.floor((low + high) / 2)
                 if link_tail(tables[index], middle, level) <= level:
                     low = middle
