@@ -121,12 +121,18 @@ def linked_cells(table: Floats, down: Grids, across: Grids) -> Links:
     excess = joint - np.outer(in_first, in_second) / max(1.0, rows)
     # The axes are the start, the grid down, the grid across, and the cells of one side.
     seconds = (excess > 0)[:, None, None, :] * across.members
-    firsts = (seconds @ excess.T > 0) * down.members[:, None, :]
-    seconds = (firsts @ excess > 0) * across.members
-    answers = (seconds @ excess.T).clip(0) * down.members[:, None, :]
+    firsts = (_product(seconds, excess.T) > 0) * down.members[:, None, :]
+    seconds = (_product(firsts, excess) > 0) * across.members
+    answers = np.maximum(_product(seconds, excess.T), 0) * down.members[:, None, :]
     best = answers.sum(axis=-1, keepdims=True).argmax(axis=0, keepdims=True)
     first, second = (np.take_along_axis(side, best, axis=0)[0] for side in (answers > 0, seconds))
     both, x, y = np.vecdot(first @ joint, second), first @ in_first, second @ in_second
     tables = np.stack([both, x - both, y - both, rows - x - y + both], axis=-1).reshape(-1, 4)
     log_rivals = math.log(2) * np.add.outer(down.sizes, across.sizes) + math.log(both.size)
     return Links(tables, log_rivals.ravel())
+
+
+def _product(stacked: Floats, matrix: Floats) -> Floats:
+    """`stacked @ matrix` as one large product, where NumPy would make hundreds of small ones."""
+    lines = stacked.shape[:-1]
+    return (stacked.reshape(math.prod(lines), len(matrix)) @ matrix).reshape(*lines, matrix.shape[1])
