@@ -2,9 +2,9 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec import Struct
 
 from dc_dask.measures.channels import FIRST_RARE, LabelChannel
 from dc_dask.measures.layout import Layout
@@ -24,15 +24,15 @@ from dc_dask.summaries.summarizing import Cell
 
 _WIDE_ALLOWANCE = 0.25
 _NEW_LABELS = 10
+_TELLING = (Family.COUNTS, Family.COLUMN_KERNELS)
 
 
-@dataclass(frozen=True)
-class _Figures:
+class _Figures(Struct, frozen=True):
     """Pairs are of the reference and the batch. `varied` is the reference's share of unusual values."""
 
     null_shares: tuple[float | None, float | None] = (None, None)
     medians: tuple[float | None, float | None] = (None, None)
-    new_labels: list[str] = field(default_factory=list)
+    new_labels: list[str] = []
     varied: float = 1.0
 
 
@@ -65,7 +65,7 @@ def column_rows(
         leading = max(
             own, key=lambda each: (each.fired, each.outcome.changed_share, _width(each)), default=None
         )
-        before, after = figures.medians if measure.kind == "number" and not measure.private else (None, None)
+        before, after = figures.medians if _shows_medians(measure) else (None, None)
         rows.append(
             ColumnRow(
                 column=measure.name,
@@ -87,6 +87,10 @@ def column_rows(
     return rows
 
 
+def _shows_medians(measure: Measure) -> bool:
+    return measure.kind == "number" and not measure.private
+
+
 def _against_reference(comparison: Comparison, measure: Measure) -> _Figures:
     channel = measure.channels[0]
     reference, batch = comparison.sides(channel.key)
@@ -94,7 +98,7 @@ def _against_reference(comparison: Comparison, measure: Measure) -> _Figures:
     usual = reference.levels[INVALID : FIRST_RARE if isinstance(channel, LabelChannel) else LEVELS].max()
     return _Figures(
         (reference.null_share, batch.null_share),
-        (reference.median(), batch.median()),
+        (reference.median(), batch.median()) if _shows_medians(measure) else (None, None),
         list(new_labels(reference, batch)) if measure.kind == "category" else [],
         _varied(reference.null_share, usual / reference.levels.sum()),
     )
@@ -131,9 +135,8 @@ def _varied(null_share: float, usual_share: float) -> float:
 
 def _width(verdict: Verdict) -> float:
     """How much a signal lets pass, if it is one that speaks for its whole column."""
-    signal = verdict.signal
-    is_telling = signal.family in (Family.COUNTS, Family.COLUMN_KERNELS) or signal.watches_nulls
-    return verdict.outcome.allowance if is_telling else 0.0
+    signal, allowance = verdict.signal, verdict.outcome.allowance
+    return allowance if allowance and (signal.family in _TELLING or signal.watches_nulls) else 0.0
 
 
 def _watch(measure: Measure, figures: _Figures, verdicts: list[Verdict]) -> tuple[str, str]:

@@ -101,4 +101,4 @@ def _span(write: Callable[[float], str], low: float, high: float) -> str:
 
 def _in_reading_order(occupied: Any) -> list[int]:
     """Occupied bins, with null and invalid moved to the end."""
-    return [index for index in np.roll(np.arange(len(occupied)), -FIRST_VALUE).tolist() if occupied[index]]
+    return [index for index in (*range(FIRST_VALUE, len(occupied)), *range(FIRST_VALUE)) if occupied[index]]
