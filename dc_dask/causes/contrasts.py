@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dc_dask.causes.candidates import Candidate, candidates_of
 from dc_dask.measures.channels import (
@@ -90,6 +91,23 @@ class Contrast:
             return None
         bins = self.histogram.bins_at(RANKS)
         return self.histogram.lows[bins] / 2 + self.histogram.highs[bins] / 2
+
+    def share_up_to(self, last: float) -> float:
+        """Of today's numbers, the share that is surely no larger."""
+        assert self.histogram
+        at, running = self.histogram.highs.searchsorted(last, "right"), self._running
+        return running.item(at) / running.item(-1)
+
+    def share_from(self, first: float) -> float:
+        assert self.histogram
+        at, running = self.histogram.lows.searchsorted(first), self._running
+        return (running.item(-1) - running.item(at)) / running.item(-1)
+
+    @cached_property
+    def _running(self) -> NDArray[np.int64]:
+        """The rows before each bin of the histogram, and then all."""
+        assert self.histogram
+        return np.concatenate([[0], self.histogram.counts.cumsum()])
 
 
 class Past(ABC):

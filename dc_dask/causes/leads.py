@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from dc_dask.causes.contrasts import Contrast, Move, Past
 from dc_dask.measures.channels import NumberChannel
@@ -20,7 +21,6 @@ from dc_dask.summaries.criteria import (
     IsNullAlone,
 )
 from dc_dask.summaries.profile import rank_of
-from dc_dask.summaries.states import Histogram
 from dc_dask.summaries.summarizing import number_ids
 
 Sort = Literal["nulls", "invalid", "value", "new labels", "decimals", "tail"]
@@ -36,11 +36,10 @@ _SIMILAR = 1.5
 _ZERO = int(number_ids(np.zeros(1))[0])
 # Tails start this many widths beyond the usual span, and then at these ranks.
 _WIDTHS = (3, 0.5, 0)
-_TAIL_RANKS = (0.02, 0.05, 0.1, 0.25, 0.5)
+_TAIL_RANKS = {rank: (rank_of(rank), rank_of(1 - rank)) for rank in (0.02, 0.05, 0.1, 0.25, 0.5)}
 
 
-@dataclass(frozen=True)
-class Lead:
+class Lead(Struct, frozen=True):
     """`share` is of all rows. `words` say what is odd about each of them."""
 
     contrast: Contrast
@@ -119,7 +118,7 @@ def _leads(contrast: Contrast) -> Iterator[Lead]:
     tails = []
     if contrast.histogram is not None and len(contrast.histogram.counts):
         for low, high, before in _tails(contrast):
-            under, over = _under(contrast.histogram, low), _over(contrast.histogram, high)
+            under, over = contrast.share_up_to(low), contrast.share_from(high)
             tails += [
                 lead("tail", IsBetween(key, None, low), Move(before, under), f"is unusually {noun[0]}"),
                 lead("tail", IsBetween(key, high, None), Move(before, over), f"is unusually {noun[1]}"),
@@ -155,18 +154,10 @@ def _tails(contrast: Contrast) -> Iterator[tuple[float, float, float]]:
         for widths in _WIDTHS
     ]
     ends += [
-        (contrast.usual[rank_of(rank)], contrast.usual[rank_of(1 - rank)], rank)
-        for rank in _TAIL_RANKS
+        (contrast.usual[lower], contrast.usual[upper], rank)
+        for rank, (lower, upper) in _TAIL_RANKS.items()
         if contrast.holds == "amounts"
     ]
     for first, last, share in ends:
         if math.isfinite(first) and math.isfinite(last):
             yield math.nextafter(first, -math.inf), math.nextafter(last, math.inf), share
-
-
-def _under(histogram: Histogram, last: float) -> float:
-    return float(histogram.counts[histogram.highs <= last].sum() / np.sum(histogram.counts))
-
-
-def _over(histogram: Histogram, first: float) -> float:
-    return float(histogram.counts[histogram.lows >= first].sum() / np.sum(histogram.counts))

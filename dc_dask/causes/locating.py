@@ -80,7 +80,7 @@ class Search:
         others = [each for each in self.candidates if each.key.column != lead.contrast.key.column]
         for candidate in others:
             if candidate.sort != "times":
-                yield self._value(candidate.key, lead, rows, hits, able)
+                yield from self._value(candidate.key, lead, rows, hits, able)
         if IN_FILE in rows.block:
             codes, names = pd.factorize(rows.block[IN_FILE])
             best, evidence = _likeliest(codes, hits, able)
@@ -89,20 +89,22 @@ class Search:
             if candidate.sort == "times":
                 yield from _stretch(candidate.key, rows, hits, able)
 
-    def _value(self, key: ChannelKey, lead: Lead, rows: Rows, hits: Mask, able: Mask) -> Segment:
+    def _value(self, key: ChannelKey, lead: Lead, rows: Rows, hits: Mask, able: Mask) -> Iterator[Segment]:
         codes, ids = rows.coded(key)
         usual = self.tables.get((key, lead.contrast.key))
         if lead.sort == "nulls" and usual is not None:  # a segment that is always null is no news
             shares = usual[:, NULL] / np.maximum(usual.sum(axis=1), 1)
             able = able & (shares[rows.layout.channels[key].groups_of(rows.cells(key))] < _HOLDS)
         best, evidence = _likeliest(codes, hits, able)
+        if evidence < _EVIDENCE:  # as a rule, and then it needs no name
+            return
         value, inside = int(ids[best]), codes == best
         is_common = inside.mean() >= max(SMALLEST_SHARE_TO_SHOW, FEWEST_ROWS_TO_SHOW / self.table_rows)
         shown: Any = None
         if value != NULL_ID:
             may_show = not rows.layout.by_name[key.column].private and (is_common or value in self.shown[key])
             shown = plain_value(rows.column(key.column).iloc[inside.argmax()]) if may_show else HIDDEN
-        return Segment({key.column: shown}, IsAmong(key, [value]), inside, evidence)
+        yield Segment({key.column: shown}, IsAmong(key, [value]), inside, evidence)
 
     def _explains(self, segment: Segment, lead: Lead, hits: Mask, able: Mask) -> bool:
         inside, outside = segment.rows & able, ~segment.rows & able
@@ -126,9 +128,9 @@ class Search:
 
 
 def _likeliest(codes: Any, hits: Mask, able: Mask) -> tuple[int, float]:
-    return _strongest(
-        np.bincount(codes, hits & able), np.bincount(codes, able), (hits & able).sum(), able.sum()
-    )
+    hit_counts = np.bincount(codes, hits & able)
+    row_counts = np.bincount(codes, able)
+    return _strongest(hit_counts, row_counts, hit_counts.sum(), row_counts.sum())
 
 
 def _strongest(hits: NDArray[Any], rows: NDArray[Any], all_hits: float, all_rows: float) -> tuple[int, float]:

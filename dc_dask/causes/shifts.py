@@ -60,15 +60,16 @@ def shift_of(usual: Floats, today: Floats, holds: str, *, private: bool) -> Shif
 
 
 def _shift_of_body(usual: Floats, today: Floats, holds: str) -> Shift | None:
-    spread = float(np.ptp(usual)) or float(np.abs(usual).max())
-    has_collapsed = np.ptp(usual) and not np.ptp(today)
-    if has_collapsed or not (spread and np.isfinite(spread) and np.isfinite(np.ptp(today))):
+    usual_width, width = float(np.ptp(usual)), float(np.ptp(today))
+    spread = usual_width or float(np.abs(usual).max())
+    has_collapsed = usual_width and not width
+    if has_collapsed or not (spread and math.isfinite(spread) and math.isfinite(width)):
         return None
 
     def misfit(undone: Floats) -> float:
         return float(np.abs(np.sort(undone) - usual).mean() / spread)
 
-    offset, moved = float(np.median(today - usual)), misfit(today)
+    offset, moved = _median(today - usual), misfit(today)
     factor = _factor(usual, today) if holds == "amounts" else None
     by_offset, by_factor = misfit(today - offset), misfit(today / factor) if factor else math.inf
     enough = min(_CLOSE_FIT, moved / _EXPLAINED)
@@ -90,10 +91,16 @@ def _factor(usual: Floats, today: Floats) -> float | None:
     is_flipped = usual.sum() * today.sum() < 0
     today = today[::-1] if is_flipped else today
     usable = (usual != 0) & (today != 0)
-    if not usable.any() or 2 * len(np.unique(today)) < min(_VARIED, len(np.unique(usual))):
+    if not usable.any() or 2 * len(set(today.tolist())) < min(_VARIED, len(set(usual.tolist()))):
         return None
-    factor = float(np.median(today[usable] / usual[usable]))
+    factor = _median(today[usable] / usual[usable])
     return factor if 1 / _LARGEST_FACTOR < abs(factor) < _LARGEST_FACTOR else None
+
+
+def _median(values: Floats) -> float:
+    """`np.median` takes ten times as long on so few."""
+    ordered = sorted(values.tolist())
+    return ordered[(len(ordered) - 1) // 2] / 2 + ordered[len(ordered) // 2] / 2
 
 
 def _snapped(factor: float, misfit: float) -> float:
