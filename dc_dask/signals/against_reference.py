@@ -1,4 +1,4 @@
-"""The signals of a batch against a reference: counts of events, and kernels on columns, pairs and rows."""
+"""The signals of a batch against a reference: counts of events here, and then kernels and patterns."""
 
 import math
 from collections.abc import Callable, Iterator

@@ -49,10 +49,15 @@ class PatternSignal(Signal, frozen=True, kw_only=True):
         bad, level = self.sizes.bad_rows(share, rows), math.log(terms.level)
         best, least, changed = int(log_rivals.argmin()), 0.0, 0.0
         for grid in self.promising:
-            own, rivals = slice(grid, grid + 1), log_rivals.item(grid)
-            found = fisher.rise_tail(hits.item(grid), n, usual.item(grid), m, *bad) + rivals
+            found = fisher.rise_tail(hits.item(grid), n, usual.item(grid), m, *bad) + log_rivals.item(grid)
             best, least = (grid, found) if found < least else (best, least)
-            changed = max(changed, fisher.risen_share(hits[own], n, usual[own], m, whole, level - rivals))
+        # The search for a share is slow, and the surest grid's leaves few others in the race.
+        for grid in sorted(self.promising, key=lambda grid: grid != best):
+            own, own_level = slice(grid, grid + 1), level - log_rivals.item(grid)
+            if fisher.rise_reaches(
+                hits.item(grid), n, usual.item(grid), m, changed * n, changed * whole, own_level
+            ):
+                changed = max(changed, fisher.risen_share(hits[own], n, usual[own], m, whole, own_level))
         return Outcome(
             statistic=hits.item(best) / n,
             threshold=fisher.FiringRate(n, usual.item(best), m, *bad, level - log_rivals.item(best)),

@@ -101,6 +101,13 @@ def _rise_tail(
     return worst
 
 
+def rise_reaches(
+    hits: float, n: float, usual: float, m: float, bad_n: float, bad_m: float, level: float
+) -> bool:
+    """Whether `rise_tail` is at most `level`, which is quicker to tell than its value."""
+    return _rise_tail(hits, n, usual, m, bad_n, bad_m, level) <= level
+
+
 def strongest_rise(
     hits: Floats, n: float, usual: Floats, m: float, bad_n: float, bad_m: float
 ) -> tuple[int, float]:

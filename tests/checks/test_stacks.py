@@ -5,13 +5,19 @@ import pickle
 
 import numpy as np
 import pytest
+from msgspec.structs import astuple
 
 from dc_dask import Baseline, check_drift
 from dc_dask.causes import locating
+from dc_dask.causes.contrasts import PastReference
+from dc_dask.measures.channels import ChannelKey
 from dc_dask.signals import chunks
+from dc_dask.signals.against_reference import reference_signals
+from dc_dask.signals.judge import judge
 from dc_dask.signals.kernels import ColumnKernels, PairKernels
-from dc_dask.signals.patterns import group_counts
+from dc_dask.signals.patterns import PatternSignal, group_counts
 from dc_dask.signals.reference import Comparison
+from dc_dask.signals.settings import read_settings
 from dc_dask.stats import fisher, laws, signs
 from dc_dask.stats.patterns import Grids, promising, risen_cells
 from dc_dask.stats.tallies import GROUPS
@@ -85,6 +91,28 @@ def test_the_promising_tables_are_the_two_surest_and_the_two_sturdiest():
         assert chosen == sorted(
             {grid for by in (tails, margins) for grid in sorted(standing, key=by.get)[:2]}
         )
+
+
+def test_a_patterns_changed_share_is_the_largest_of_its_promising_grids(comparison):
+    signals = [each for each in reference_signals(comparison) if isinstance(each, PatternSignal)]
+    n, m, whole = map(float, astuple(comparison.sizes))
+    assert any(len(signal.promising) > 1 for signal in signals)
+    for verdict in judge(signals, read_settings(0.01, None, 0.05, 0)):
+        hits, usual, log_rivals = (each[verdict.signal.line] for each in verdict.signal.rises)
+        levels = math.log(verdict.level) - log_rivals
+        shares = [
+            fisher.risen_share(hits[[grid]], n, usual[[grid]], m, whole, levels[grid])
+            for grid in verdict.signal.promising
+        ]
+        assert verdict.outcome.changed_share == max(shares, default=0)
+
+
+def test_a_contrasts_tails_count_the_bins_that_lie_wholly_in_them(comparison):
+    contrast = PastReference(comparison).contrast(ChannelKey("weight", ""))
+    lows, highs, counts, _ = astuple(contrast.histogram)
+    for edge in (-1e9, lows[0], lows[40], highs[40], 10.0, highs[-1], 1e9):
+        assert contrast.share_up_to(edge) == counts[highs <= edge].sum() / counts.sum()
+        assert contrast.share_from(edge) == counts[lows >= edge].sum() / counts.sum()
 
 
 def test_a_result_does_not_depend_on_the_chunks(fitted, gappy, monkeypatch):
