@@ -48,33 +48,27 @@ def merged_bins(first: Bins, second: Bins) -> Bins:
 
 def _starts(ordered: Floats, shift: int) -> tuple[Integers, int]:
     """Where each bin starts, and then the end, at the least shift from this one that leaves `MOST_BINS`."""
-    starts = np.zeros(MOST_BINS + 1, np.int64)
-    bins, shift = _write_starts(ordered.view(np.uint64), shift, np.zeros(_BITS + 1, np.int64), starts)
+    bits, starts = ordered.view(np.uint64), np.zeros(MOST_BINS + 1, np.int64)
+    bins, shift = _write_starts(bits, shift, starts) if len(bits) else (0, shift)
     starts[bins] = len(ordered)
     return starts[: bins + 1], shift
 
 
 @jit
-def _write_starts(
-    bits: NDArray[np.uint64], shift: int, by_length: Integers, starts: Integers
-) -> tuple[int, int]:
-    """Returns the number of bins, and the shift. `by_length` counts steps by their highest changed bit."""
+def _write_starts(bits: NDArray[np.uint64], shift: int, starts: Integers) -> tuple[int, int]:
+    """Returns the number of bins, and the shift. No loop over the numbers has a branch to mispredict."""
+    enough, tried = _BITS - 1, shift
+    while shift < enough:
+        bins = 1
+        for index in range(len(bits) - 1):
+            bins += (bits[index] ^ bits[index + 1]) >> np.uint64(tried) != 0
+        if bins > MOST_BINS:
+            shift = tried + 1
+        else:
+            enough = tried
+        tried = (shift + enough) >> 1
     bins = 1
-    for index in range(1, len(bits)):
-        rest, length = (bits[index] ^ bits[index - 1]) >> np.uint64(shift), shift
-        if rest:
-            while rest >> np.uint64(8):
-                rest, length = rest >> np.uint64(8), length + 8
-            while rest:
-                rest, length = rest >> np.uint64(1), length + 1
-            by_length[length] += 1
-            bins += 1
-            while bins > MOST_BINS:
-                shift += 1
-                bins -= by_length[shift]
-    found = 1
-    for index in range(1, len(bits)):
-        if (bits[index] ^ bits[index - 1]) >> np.uint64(shift):
-            starts[found] = index
-            found += 1
-    return (found if len(bits) else 0), shift
+    for index in range(len(bits) - 1):
+        starts[np.uint64(bins)] = index + 1
+        bins += (bits[index] ^ bits[index + 1]) >> np.uint64(shift) != 0
+    return bins, shift
