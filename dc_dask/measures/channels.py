@@ -125,11 +125,7 @@ class NumberChannel(Channel, frozen=True, kw_only=True, tag="numbers"):
             raise ValueError("a column's cuts are inconsistent")
 
     def groups_of(self, cells: Cells) -> Codes:
-        values = np.ascontiguousarray(cells, np.float64).view()
-        values.flags.writeable = False  # always one array type, so that the loop is compiled once
-        groups = np.empty(len(values), np.uint8)
-        group_values(values, *self._group_edges, groups)
-        return groups
+        return group_values(np.asarray(cells), *self._group_edges)
 
     @cached_property
     def _group_edges(self) -> tuple[Floats, Codes]:

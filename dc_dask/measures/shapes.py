@@ -12,6 +12,7 @@ from dc_dask.stats.jit import jit
 
 # Longer shapes are nearly all distinct, and would say nothing.
 _LONGEST_SHAPE = 12
+_BYTES_A_SHAPE = _LONGEST_SHAPE + 3  # its last step may add two marks, and then comes a bracket
 _DIGIT, _LOWER, _UPPER = 1, 2, 4
 _CLASSES = np.zeros(256, np.uint8)
 _CLASSES[48:58], _CLASSES[65:91], _CLASSES[97:123], _CLASSES[128:] = _DIGIT, _UPPER, _LOWER, _LOWER
@@ -23,7 +24,8 @@ _OPENING, _CLOSING = ord("<"), ord(">")
 def shapes_of(labels: Labels) -> Labels:
     """Null words have no shape. Every other is in angle brackets, so that none is taken for a null word."""
     texts = labels.texts
-    marks, stops = _shapes(*bytes_and_bounds(texts), _CLASSES, _MARKS)
+    marks, stops = np.empty(len(texts) * _BYTES_A_SHAPE, np.uint8), np.zeros(len(texts) + 1, np.int64)
+    _write_shapes(*bytes_and_bounds(texts), marks, stops)
     shapes = pa.LargeStringArray.from_buffers(len(texts), pa.py_buffer(stops), pa.py_buffer(marks))
     return labels.respelled(pc.if_else(labels.are_null_words, None, shapes))
 
@@ -48,29 +50,26 @@ def without_digits(texts: pa.Array) -> pa.Array:
 
 
 @jit
-def _shapes(
-    data: NDArray[np.uint8], bounds: NDArray[np.int64], classes: NDArray[np.uint8], marks: NDArray[np.uint8]
-) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    shapes = np.empty(len(bounds) * (_LONGEST_SHAPE + 3), np.uint8)
-    stops = np.empty(len(bounds), np.int64)
-    stops[0] = end = 0
+def _write_shapes(
+    data: NDArray[np.uint8], bounds: NDArray[np.int64], shapes: NDArray[np.uint8], stops: NDArray[np.int64]
+) -> None:
+    end = 0
     for index in range(len(bounds) - 1):
         shapes[end] = _OPENING
         end, position, run = end + 1, bounds[index], 0
         while position < bounds[index + 1] and end - stops[index] < _LONGEST_SHAPE:
-            if classes[data[position]]:
-                run |= classes[data[position]]
+            if _CLASSES[data[position]]:
+                run |= _CLASSES[data[position]]
             else:
                 if run:
-                    shapes[end] = marks[run]
+                    shapes[end] = _MARKS[run]
                     end, run = end + 1, 0
                 shapes[end] = data[position]
                 end += 1
             position += 1
         if run:
-            shapes[end] = marks[run]
+            shapes[end] = _MARKS[run]
             end += 1
         shapes[end] = _CLOSING
         end += 1
         stops[index + 1] = end
-    return shapes, stops

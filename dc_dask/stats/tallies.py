@@ -1,6 +1,6 @@
 """The loops that touch every cell of a table: hashing, binning and counting.
 
-They are written out cell by cell, since NumPy's operations on whole arrays take Numba seconds to compile.
+They are written out cell by cell and allocate nothing, since Numba is slow to compile NumPy's functions.
 """
 
 import numpy as np
@@ -14,60 +14,71 @@ NULL, INVALID, FIRST_VALUE = 0, 1, 2
 _CHUNK = 2048
 _ROWS_IN_CACHE = 64
 _CACHE_LINE = 64  # bytes
+_GOLDEN_STEP = np.uint64(0x9E3779B97F4A7C15)
 
 
-@jit
-def _mixed(value: np.uint64) -> np.uint64:
-    """The SplitMix64 finaliser. Stored baselines and histories hold its output, so it must never change."""
-    value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return value ^ (value >> np.uint64(31))
-
-
-@jit
 def scramble(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """A one-to-one map whose outputs pass for random, even on consecutive inputs."""
-    scrambled = np.empty(len(values), np.uint64)
-    for index in range(len(values)):
-        scrambled[index] = _mixed(values[index] * np.uint64(0x9E3779B97F4A7C15))
+    scrambled = values * _GOLDEN_STEP
+    _mix(scrambled)
     return scrambled
 
 
-@jit
 def hash_bytes(data: NDArray[np.uint8], bounds: NDArray[np.int64]) -> NDArray[np.uint64]:
     """FNV-1a of each slice of `data`, mixed."""
     hashes = np.empty(len(bounds) - 1, np.uint64)
-    for index in range(len(hashes)):
-        state = np.uint64(0xCBF29CE484222325)
-        # Unsigned, so that no position needs a check for counting from the end.
-        for position in range(np.uint64(bounds[index]), np.uint64(bounds[index + 1])):
-            state = (state ^ np.uint64(data[position])) * np.uint64(0x100000001B3)
-        hashes[index] = _mixed(state)
+    _write_fnv(data, bounds.view(np.uint64), hashes)  # unsigned positions need no check for being negative
+    _mix(hashes)
     return hashes
 
 
 @jit
+def _mix(values: NDArray[np.uint64]) -> None:
+    """The SplitMix64 finaliser. Stored baselines and histories hold its output, so it must never change."""
+    for index in range(len(values)):
+        value = values[index]
+        value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        values[index] = value ^ (value >> np.uint64(31))
+
+
+@jit
+def _write_fnv(data: NDArray[np.uint8], bounds: NDArray[np.uint64], hashes: NDArray[np.uint64]) -> None:
+    for index in range(len(hashes)):
+        state = np.uint64(0xCBF29CE484222325)
+        for position in range(bounds[index], bounds[index + 1]):
+            state = (state ^ data[position]) * np.uint64(0x100000001B3)
+        hashes[index] = state
+
+
 def group_values(
+    values: NDArray[np.float64], edges: NDArray[np.float64], codes: NDArray[np.uint8]
+) -> NDArray[np.uint8]:
+    """Each value's group: `codes[k]` if k of the few `edges` lie below it."""
+    values = np.ascontiguousarray(values, np.float64).view()
+    values.flags.writeable = False  # always one array type, so that the loop is compiled once
+    groups = np.zeros(len(values), np.uint8)
+    _write_groups(values, edges, codes, groups)
+    return groups
+
+
+@jit
+def _write_groups(
     values: NDArray[np.float64],
     edges: NDArray[np.float64],
     codes: NDArray[np.uint8],
     groups: NDArray[np.uint8],
 ) -> None:
-    """Write each value's group: `codes[k]` if k of the few `edges` lie below it."""
-    below = np.empty(_CHUNK, np.uint8)
     for start in range(0, len(values), _CHUNK):
-        chunk = values[start : start + _CHUNK]
-        for row in range(len(chunk)):
-            below[row] = 0
+        chunk, below = values[start : start + _CHUNK], groups[start : start + _CHUNK]
         for edge in edges:  # comparing all values with one edge at a time has no branch to mispredict
             for row in range(len(chunk)):
                 below[row] += chunk[row] > edge
-        written = groups[start : start + _CHUNK]
         for row in range(len(chunk)):
             if np.isfinite(chunk[row]):
-                written[row] = codes[below[row]]
+                below[row] = codes[below[row]]
             else:
-                written[row] = NULL if np.isnan(chunk[row]) else INVALID
+                below[row] = NULL if np.isnan(chunk[row]) else INVALID
 
 
 def count_pairs(groups: NDArray[np.uint8], pairs: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -104,7 +115,7 @@ def aligned(values: NDArray[np.float32]) -> NDArray[np.float32]:
 def multiply_factors(groups: NDArray[np.uint8], factors: NDArray[np.float32]) -> NDArray[np.float32]:
     """For each row and landmark, the product over channels of `factors[channel, group, landmark]`."""
     products = np.empty((groups.shape[1], factors.shape[2]), np.float32)
-    _write_products(groups, 0, groups.shape[1], factors, products)
+    _add_products(groups, factors, products, np.zeros(factors.shape[2]))
     return products
 
 
@@ -115,50 +126,46 @@ def sum_products(groups: NDArray[np.uint8], factors: NDArray[np.float32]) -> NDA
     return sums
 
 
-@jit(fastmath=True)
-def _write_products(
-    groups: NDArray[np.uint8],
-    first: int,
-    rows: int,
-    factors: NDArray[np.float32],
-    products: NDArray[np.float32],
-) -> None:
-    for start in range(0, rows, _ROWS_IN_CACHE):
-        stop = min(start + _ROWS_IN_CACHE, rows)
-        for row in range(start, stop):
-            group = groups[0, first + row]
-            for landmark in range(factors.shape[2]):
-                products[row, landmark] = factors[0, group, landmark]
-        for channel in range(1, len(groups)):
-            for row in range(start, stop):
-                group = groups[channel, first + row]
-                for landmark in range(factors.shape[2]):
-                    products[row, landmark] *= factors[channel, group, landmark]
-
-
-@jit(fastmath=True)
+@jit
 def _add_products(
     groups: NDArray[np.uint8],
     factors: NDArray[np.float32],
     products: NDArray[np.float32],
     sums: NDArray[np.float64],
 ) -> None:
-    for first in range(0, groups.shape[1], len(products)):
-        rows = min(len(products), groups.shape[1] - first)
-        _write_products(groups, first, rows, factors, products)
-        for row in range(rows):
+    """`products` has room for all the rows, or for `_ROWS_IN_CACHE` that are written over and over."""
+    for first in range(0, groups.shape[1], _ROWS_IN_CACHE):
+        left = groups.shape[1] - first
+        held = products[first % len(products) :][: left if left < _ROWS_IN_CACHE else _ROWS_IN_CACHE]
+        for row in range(len(held)):
             for landmark in range(len(sums)):
-                sums[landmark] += products[row, landmark]
+                held[row, landmark] = 1
+        for channel in range(len(groups)):
+            for row in range(len(held)):
+                group = groups[channel, first + row]
+                for landmark in range(len(sums)):
+                    held[row, landmark] *= factors[channel, group, landmark]
+        for row in range(len(held)):
+            for landmark in range(len(sums)):
+                sums[landmark] += held[row, landmark]
+
+
+def rows_with(levels: NDArray[np.float64], events: NDArray[np.int64]) -> NDArray[np.float64]:
+    """How many rows each event holds for. An event is a line of (first, stop, inverted)."""
+    rows = np.empty(len(events))
+    _write_rows_with(levels, events, np.zeros(LEVELS + 1), rows)
+    return rows
 
 
 @jit
-def rows_with(levels: NDArray[np.float64], events: NDArray[np.int64]) -> NDArray[np.float64]:
-    """How many rows each event holds for. An event is a line of (first, stop, inverted)."""
-    below, rows = np.empty(LEVELS + 1), np.empty(len(events))
-    below[0] = 0
+def _write_rows_with(
+    levels: NDArray[np.float64],
+    events: NDArray[np.int64],
+    below: NDArray[np.float64],
+    rows: NDArray[np.float64],
+) -> None:
     for level in range(LEVELS):
         below[level + 1] = below[level] + levels[level]
     for index in range(len(events)):
         inside = below[events[index, 1]] - below[events[index, 0]]
         rows[index] = below[LEVELS] - below[INVALID] - inside if events[index, 2] else inside
-    return rows
