@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
@@ -29,6 +29,7 @@ from dc_dask.signals.broken import broken_batches
 from dc_dask.signals.window import LEARNING_BATCHES, PastBatch, Window
 from dc_dask.sources.source import Source
 from dc_dask.summaries.profile import Profile
+from dc_dask.summaries.states import is_small
 from dc_dask.summaries.summarizing import Summarizer
 from dc_dask.summaries.summary import Summary
 
@@ -38,6 +39,7 @@ _KEPT_CHANNEL_BATCHES = 20_000
 # A summary takes up to 50 kB for each channel of each batch, so only so many are held at once.
 _HELD_CHANNEL_BATCHES = 30_000
 _PERIOD_LABEL = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:00)?")
+_PROFILE = "profile"
 
 
 @dataclass(frozen=True)
@@ -118,10 +120,17 @@ def past_batches(summaries: Mapping[str, Summary], layout: Layout, is_dated: boo
     ]
 
 
+def profiled(layout: Layout, summary: Summary) -> Summary:
+    """The summary cut down to its profile, for `profiles_of`. A small batch's needs the earlier ones."""
+    if is_small(summary.rows):
+        return summary
+    return replace(summary, states={_PROFILE: Profile.of(summary, layout)})
+
+
 def profiles_of(summaries: Iterable[Summary], layout: Layout) -> list[Profile]:
     profiles: list[Profile] = []
     for summary in summaries:
-        profiles.append(Profile.of(summary, layout, profiles))
+        profiles.append(summary.states.get(_PROFILE) or Profile.of(summary, layout, profiles))
     return profiles
 
 

@@ -15,7 +15,7 @@ from dc_dask.cells.times import AmbiguousDatesError
 from dc_dask.measures.fitting import Drawn
 from dc_dask.monitoring.partitions import LISTING_THREADS
 from dc_dask.scanning.batches import Batch, Batching, Held, label_order
-from dc_dask.scanning.executor import UNREADABLE, run_job, scan_each
+from dc_dask.scanning.executor import UNREADABLE, Finish, run_job, scan_each
 from dc_dask.scanning.sampling import Sample
 from dc_dask.scanning.scans import Scan, as_job
 from dc_dask.sources.names import find_column, match_columns
@@ -42,10 +42,11 @@ class Arrivals(Protocol):
     def draw(self, names: Iterable[str], seed: int) -> Drawn:
         """A random sample of these columns, to fit measures on."""
 
-    def summarize(
-        self, scan_for: ScanFor, most: int, *, latest: bool = False
-    ) -> Iterator[dict[Any, Arrival]]:
-        """By id, in order, in rounds of the `most` that may be held at once. With `latest`, only the last."""
+    def summarize(self, scan_for: ScanFor, most: int) -> Iterator[dict[Any, Arrival]]:
+        """By id, in order, in rounds of the `most` that may be held at once."""
+
+    def latest(self, scan_for: ScanFor, most: int, finish: Finish[Summary]) -> dict[Any, Arrival]:
+        """All by id, in order. Only the last `most` have a summary, which is what `finish` leaves of it."""
 
     def sample(self, ids: Sequence[Any], scan_for: SampleFor) -> dict[Any, Sample]:
         """Reads these batches again. Those that can no longer be read are left out."""
@@ -83,15 +84,10 @@ class SplitTable:
         self.batching = self.survey.batching
         return self.survey.drawn
 
-    def summarize(
-        self, scan_for: ScanFor, most: int, *, latest: bool = False
-    ) -> Iterator[dict[Any, Arrival]]:
-        scan, since = scan_for(self.columns), self.survey.since(most) if latest and self.survey else None
-        batches = self._read(self.source, scan, Held(most, since, latest))
+    def summarize(self, scan_for: ScanFor, most: int) -> Iterator[dict[Any, Arrival]]:
+        scan = scan_for(self.columns)
+        batches = self._read(self.source, scan, Held(most))
         labels = sorted(batches, key=label_order)
-        if latest:
-            yield {label: batches[label].summary or batches[label].rows for label in labels}
-            return
         rows = {label: batch.rows for label, batch in batches.items()}
         for start in range(0, len(labels) or 1, most):
             wanted = labels[start : start + most]
@@ -102,6 +98,14 @@ class SplitTable:
                 for label in wanted
                 if label in batches and (summary := batches.pop(label).summary)
             }
+
+    def latest(self, scan_for: ScanFor, most: int, finish: Finish[Summary]) -> dict[Any, Arrival]:
+        held = Held(most, self.survey.since(most) if self.survey else None, latest=True)
+        batches = self._read(self.source, scan_for(self.columns), held)
+        return {
+            label: finish(summary) if (summary := batches[label].summary) else batches[label].rows
+            for label in sorted(batches, key=label_order)
+        }
 
     def sample(self, ids: Sequence[Any], scan_for: SampleFor) -> dict[Any, Sample]:
         scan, source = scan_for(self.columns), self.batching.holding(self.source, ids)
@@ -190,20 +194,13 @@ class SeparateTables:
         columns = {name: joined[name] for name in wanted if name in joined}
         return Drawn(columns, min(MOST_ASIDE, len(joined)), rows, np.array(batches, np.intp)[order])
 
-    def summarize(
-        self, scan_for: ScanFor, most: int, *, latest: bool = False
-    ) -> Iterator[dict[Any, Arrival]]:
-        keys, scan_of = list(self._opened)[-most if latest else 0 :], cache(scan_for)
+    def summarize(self, scan_for: ScanFor, most: int) -> Iterator[dict[Any, Arrival]]:
+        keys = list(self._opened)
         for start in range(0, len(keys) or 1, most):
-            found: dict[Any, Any] = {key: self._opened[key] for key in keys[start : start + most]}
-            reads = {}
-            for key in [key for key in found if key in self._sources]:
-                try:
-                    reads[key] = (self._sources[key], scan_of(tuple(self._sources[key].columns)))
-                except UNREADABLE as error:
-                    found[key] = error
-            older = dict.fromkeys(list(self._opened)[:-most] if latest else ())
-            yield older | found | scan_each(reads, progress=self._progress)
+            yield self._read(keys[start : start + most], scan_for)
+
+    def latest(self, scan_for: ScanFor, most: int, finish: Finish[Summary]) -> dict[Any, Arrival]:
+        return dict.fromkeys(self._opened) | self._read(list(self._opened)[-most:], scan_for, finish)
 
     def sample(self, ids: Sequence[Any], scan_for: SampleFor) -> dict[Any, Sample]:
         reads = {key: (self._sources[key], scan_for(self._sources[key].columns)) for key in ids}
@@ -212,3 +209,15 @@ class SeparateTables:
 
     def tables(self, shown: Sequence[str]) -> dict[str, Source]:
         return {key.shown: source for key, source in self._sources.items() if key.shown in shown}
+
+    def _read(
+        self, keys: list[Any], scan_for: ScanFor, finish: Finish[Summary] | None = None
+    ) -> dict[Any, Arrival]:
+        found: dict[Any, Any] = {key: self._opened[key] for key in keys}
+        reads, scan_of = {}, cache(scan_for)
+        for key in [key for key in keys if key in self._sources]:
+            try:
+                reads[key] = (self._sources[key], scan_of(tuple(self._sources[key].columns)))
+            except UNREADABLE as error:
+                found[key] = error
+        return found | scan_each(reads, finish, progress=self._progress)

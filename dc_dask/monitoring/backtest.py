@@ -113,7 +113,7 @@ def backtest(
 
 def _divides(split: SplitTable, last: str) -> bool:
     """Whether any batch comes after the last one of the past. Settles how the table's dates are read."""
-    (counted,) = split.summarize(lambda columns: Scan([], _nothing, _nothing), MAX_BATCHES, latest=True)
+    counted = split.latest(lambda columns: Scan([], _nothing, _nothing), MAX_BATCHES, _nothing)
     return any(label_order(label) > label_order(last) for label in counted)
 
 

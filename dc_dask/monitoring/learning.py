@@ -2,12 +2,13 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
 import msgspec
 
-from dc_dask.baseline.learning import held_batches, kept_batches, profiles_of, without_broken
+from dc_dask.baseline.learning import held_batches, kept_batches, profiled, profiles_of, without_broken
 from dc_dask.checks.judging import Case, judge_case
 from dc_dask.measures.choices import Choices
 from dc_dask.measures.layout import Layout
@@ -89,11 +90,11 @@ class LearningStandard:
         def scan_for(columns: Sequence[Hashable]) -> Scan[Summary]:
             return Summarizer.of_table(layout, columns, fingerprint=True).scan()
 
-        most = held_batches(layout)
-        if learning:
-            most = min(most, max(kept_batches(layout), window_size(setup.period)))
-        rounds = arrivals.summarize(scan_for, most, latest=learning)
-        return rounds, Learner(layout, setup.period, settings, self._profiles)
+        most, learner = held_batches(layout), Learner(layout, setup.period, settings, self._profiles)
+        if not learning:
+            return arrivals.summarize(scan_for, most), learner
+        most = min(most, max(kept_batches(layout), window_size(setup.period)))
+        return iter([arrivals.latest(scan_for, most, partial(profiled, layout))]), learner
 
     def _stored_setup(self, history: History) -> Setup:
         return self._setup(history.setup(LEARNING.baseline))

@@ -1,7 +1,7 @@
 """Runs scans on sources: many jobs from shared reads of one source, or one scan each of many sources."""
 
 import operator
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any, TypeVar
 
@@ -20,6 +20,7 @@ from dc_dask.sources.source import IN_FILE, ChangedWhileReadError, Source
 K = TypeVar("K")
 R = TypeVar("R")
 S = TypeVar("S")
+Finish = Callable[[S], S]
 
 # These are the fault of one source. Anything else, such as a lost worker, stops the whole run.
 UNREADABLE = (ValueError, OSError)
@@ -62,21 +63,26 @@ def run_jobs(table: Any, jobs: Sequence[Job[Any]], *, progress: bool = False) ->
     return outcomes
 
 
-def scan_each(reads: Mapping[K, tuple[Source, Scan[S]]], *, progress: bool = False) -> dict[K, S | Exception]:
-    """Each source's summary, or the error that made it unreadable, from one computation if none is."""
+def scan_each(
+    reads: Mapping[K, tuple[Source, Scan[S]]], finish: Finish[S] | None = None, *, progress: bool = False
+) -> dict[K, S | Exception]:
+    """Each source's summary, or the error that made it unreadable, from one computation if none is.
+
+    `finish` is applied to each whole summary where that was made, so only what it keeps travels.
+    """
     try:
-        outcomes = _read_together(list(reads.values()), progress)
+        outcomes = _read_together(list(reads.values()), finish, progress)
     except UNREADABLE as error:
         if len(reads) == 1:
             return dict.fromkeys(reads, error)
         # Dask gives up on a graph at its first error, so halve the graph until the culprits are alone.
         keys, middle = list(reads), len(reads) // 2
         first, second = ({key: reads[key] for key in half} for half in (keys[:middle], keys[middle:]))
-        return scan_each(first) | scan_each(second)
-    for (outcome,) in outcomes:
+        return scan_each(first, finish) | scan_each(second, finish)
+    for outcome in outcomes:
         if isinstance(outcome, Exception) and not isinstance(outcome, UNREADABLE):
             raise outcome
-    return {key: outcome for key, (outcome,) in zip(reads, outcomes, strict=True)}
+    return dict(zip(reads, outcomes, strict=True))
 
 
 def _read(source: Source, scans: Scans, progress: bool) -> Outcomes:
@@ -92,16 +98,24 @@ def _read(source: Source, scans: Scans, progress: bool) -> Outcomes:
     return _read_here(source, scans)
 
 
-def _read_together(reads: list[tuple[Source, Scan[Any]]], progress: bool) -> list[Outcomes]:
+def _read_together(
+    reads: list[tuple[Source, Scan[S]]], finish: Finish[S] | None, progress: bool
+) -> list[S | Exception]:
     if len(reads) <= 1:
-        return [_read(source, [scan], progress) for source, scan in reads]
+        return [_finished(finish, _read(source, [scan], progress)) for source, scan in reads]
     graph = Graph()
     totals = [_plan(graph, source, [scan], progress) for source, scan in reads]
-    computed = iter(graph.compute(graph.task("gather", pack, *filter(None, totals)), progress=progress))
+    finished = [graph.task("finish", _finished, finish, total) for total in totals if total]
+    computed = iter(graph.compute(graph.task("gather", pack, *finished), progress=progress))
     return [
-        next(computed) if total else _read_here(source, [scan])
+        next(computed) if total else _finished(finish, _read_here(source, [scan]))
         for total, (source, scan) in zip(totals, reads, strict=True)
     ]
+
+
+def _finished(finish: Finish[S] | None, outcomes: Outcomes) -> S | Exception:
+    (outcome,) = outcomes
+    return outcome if finish is None or isinstance(outcome, Exception) else finish(outcome)
 
 
 def _read_here(source: Source, scans: Scans) -> Outcomes:

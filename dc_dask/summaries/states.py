@@ -119,6 +119,11 @@ class Counts(Struct, frozen=True, tag="counts"):
         return int(self.counts[self.hashes == np.uint64(value)].sum())
 
 
+def is_small(rows: int) -> bool:
+    """Whether a value may have a large enough share of so many rows to be shown, and yet too few of them."""
+    return rows * SMALLEST_SHARE_TO_SHOW < FEWEST_ROWS_TO_SHOW
+
+
 def _commonest(hashes: Hashes, counts: Integers, most: int) -> NDArray[np.intp]:
     """The positions, in order, of the largest counts above zero. Ties go to the smaller hash."""
     if len(counts) <= most or not most:
