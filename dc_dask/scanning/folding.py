@@ -3,8 +3,10 @@
 import itertools
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from dask.sizeof import sizeof
 
@@ -18,6 +20,7 @@ Outcomes = list[Any]
 # A block has a fixed cost of about this many rows, so smaller partitions are joined first, if they are light.
 _FEW_ROWS = 8192
 _FEW_BYTES = 2**20
+_WORKING_BYTES = 2**24
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ def summarize(
     scans: Scans, columns: list[Hashable], blocks: Iterable[pd.DataFrame], starts: Sequence[int]
 ) -> Outcomes:
     """`starts` has, for each scan, how many selected rows come before these blocks."""
+    _keep_freed_memory()
     blocks, positions = iter(blocks), list(starts)
     first = next(blocks, None)
     total: Outcomes = []
@@ -70,6 +74,15 @@ def summarize(
                 outcomes.append(error)
         total = merge(scans, total, outcomes) if total else outcomes
     return total
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Spares the page faults of taking each column's working arrays from the system anew.
+
+    Unless told otherwise, glibc keeps up to twice the largest array that was ever freed; see mallopt(3).
+    """
+    np.empty(_WORKING_BYTES, np.uint8)
 
 
 def merge(scans: Scans, *parts: Outcomes) -> Outcomes:
