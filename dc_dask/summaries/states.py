@@ -128,7 +128,8 @@ def _commonest(hashes: Hashes, counts: Integers, most: int) -> NDArray[np.intp]:
     """The positions, in order, of the largest counts above zero. Ties go to the smaller hash."""
     if len(counts) <= most or not most:
         return np.flatnonzero(counts)[:most]
-    least = np.partition(counts, -most)[-most] if np.count_nonzero(counts > 1) >= most else 1
+    repeated = counts[counts > 1]  # a partition is slow among many equal numbers
+    least = np.partition(repeated, -most)[-most] if len(repeated) >= most else 1
     chosen, tied = counts > least, counts == least
     room = most - np.count_nonzero(chosen)
     if np.count_nonzero(tied) > room:
