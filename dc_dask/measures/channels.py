@@ -128,6 +128,12 @@ class NumberChannel(Channel, frozen=True, kw_only=True, tag="numbers"):
         return group_values(np.asarray(cells), *self._group_edges)
 
     @cached_property
+    def bounds(self) -> Floats:
+        """Among sorted numbers, the ends of −∞, of each level of finite ones, and of +∞. NaN comes after."""
+        largest = np.finfo(np.float64).max
+        return np.concatenate([[-np.inf], np.minimum(self.edges, largest), [largest, np.inf]])
+
+    @cached_property
     def _group_edges(self) -> tuple[Floats, Codes]:
         groups = self.groups[FIRST_VALUE : FIRST_VALUE + len(self.edges) + 1]
         changes = np.flatnonzero(groups[1:] != groups[:-1])

@@ -27,7 +27,7 @@ def link_values(cells: Cells, rows: NDArray[np.intp]) -> Floats:
     if isinstance(cells, LabelCells):
         values = np.where(cells.levels == NULL, np.nan, cells.hashes >> np.uint64(11))
         return np.append(values, np.nan)[cells.labels.indices[rows]]
-    values = cells[rows] + 0.0
+    values = cells.take(rows) + 0.0
     return np.where(np.isinf(values), np.nan, values)
 
 

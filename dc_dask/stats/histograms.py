@@ -20,7 +20,7 @@ def runs_of(ordered: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
     """The distinct values of a sorted array, and how often each occurs."""
     is_bound = np.ones(len(ordered) + 1, bool)
     np.not_equal(ordered[1:], ordered[:-1], out=is_bound[1:-1])
-    if is_bound.all():
+    if np.count_nonzero(is_bound) == len(is_bound):
         return ordered, np.ones(len(ordered), np.int64)
     (bounds,) = is_bound.nonzero()
     return ordered[bounds[:-1]], bounds[1:] - bounds[:-1]

@@ -14,41 +14,58 @@ NULL, INVALID, FIRST_VALUE = 0, 1, 2
 _CHUNK = 2048
 _ROWS_IN_CACHE = 64
 _CACHE_LINE = 64  # bytes
-_GOLDEN_STEP = np.uint64(0x9E3779B97F4A7C15)
+# A float32 or a sum of cents is whole if it is this close, relative to its size.
+_WHOLE_SLACK = 1e-9
 
 
-def scramble(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def scramble(values: NDArray[np.unsignedinteger]) -> NDArray[np.uint64]:
     """A one-to-one map whose outputs pass for random, even on consecutive inputs."""
-    scrambled = values * _GOLDEN_STEP
-    _mix(scrambled)
+    scrambled = np.zeros(len(values), np.uint64)
+    stir(scrambled, values)
     return scrambled
+
+
+@jit
+def stir(totals: NDArray[np.uint64], values: NDArray[np.unsignedinteger]) -> None:
+    """Replace each total by the `scramble` of its sum with a value."""
+    for index in range(len(totals)):
+        totals[index] = _mixed((totals[index] + values[index]) * np.uint64(0x9E3779B97F4A7C15))
 
 
 def hash_bytes(data: NDArray[np.uint8], bounds: NDArray[np.int64]) -> NDArray[np.uint64]:
     """FNV-1a of each slice of `data`, mixed."""
     hashes = np.empty(len(bounds) - 1, np.uint64)
-    _write_fnv(data, bounds.view(np.uint64), hashes)  # unsigned positions need no check for being negative
-    _mix(hashes)
+    _write_hashes(data, bounds.view(np.uint64), hashes)  # unsigned, so no position is checked for its sign
     return hashes
 
 
-@jit
-def _mix(values: NDArray[np.uint64]) -> None:
+@jit(no_cpython_wrapper=True)
+def _mixed(value: np.uint64) -> np.uint64:
     """The SplitMix64 finaliser. Stored baselines and histories hold its output, so it must never change."""
-    for index in range(len(values)):
-        value = values[index]
-        value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        values[index] = value ^ (value >> np.uint64(31))
+    value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return value ^ (value >> np.uint64(31))
 
 
 @jit
-def _write_fnv(data: NDArray[np.uint8], bounds: NDArray[np.uint64], hashes: NDArray[np.uint64]) -> None:
+def _write_hashes(data: NDArray[np.uint8], bounds: NDArray[np.uint64], hashes: NDArray[np.uint64]) -> None:
     for index in range(len(hashes)):
         state = np.uint64(0xCBF29CE484222325)
         for position in range(bounds[index], bounds[index + 1]):
             state = (state ^ data[position]) * np.uint64(0x100000001B3)
-        hashes[index] = state
+        hashes[index] = _mixed(state)
+
+
+def has_decimals(values: NDArray[np.float64]) -> NDArray[np.bool_]:
+    found = np.empty(len(values), bool)
+    _write_has_decimals(values, found)
+    return found
+
+
+@jit
+def _write_has_decimals(values: NDArray[np.float64], found: NDArray[np.bool_]) -> None:
+    for index in range(len(values)):
+        found[index] = abs(values[index] - np.rint(values[index])) > _WHOLE_SLACK * abs(values[index])
 
 
 def group_values(

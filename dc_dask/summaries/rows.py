@@ -8,7 +8,7 @@ from dc_dask.measures.channels import Cells, Floats, LabelCells
 from dc_dask.measures.layout import Layout
 from dc_dask.measures.linking import link_values
 from dc_dask.measures.measure import Hashes, Measure
-from dc_dask.stats.tallies import NULL, scramble
+from dc_dask.stats.tallies import NULL, scramble, stir
 from dc_dask.summaries import keys
 from dc_dask.summaries.states import Distinct
 
@@ -21,7 +21,7 @@ class RowSampler:
 
     def __init__(self, layout: Layout, rows: int, *, whole: bool) -> None:
         self._layout, self._hashes_all = layout, whole or layout.for_window
-        self.whole = self._key = self._contents = np.zeros(rows, np.uint64)
+        self.whole, self._key, self._contents = np.zeros((3, rows), np.uint64)
         self._identifiers: dict[str, Distinct] = {}
         self._linked: dict[int, Cells] = {}
 
@@ -32,9 +32,9 @@ class RowSampler:
             return
         hashes = measure.hashes(column, read)
         if self._hashes_all:
-            self.whole = scramble(self.whole + hashes)
+            stir(self.whole, hashes)
         if is_key:
-            self._key = scramble(self._key + hashes)
+            stir(self._key, hashes)
         elif is_identifier and isinstance(cells := read[0], LabelCells):
             present = hashes[cells.labels.spread(cells.levels != NULL, False)]
             self._identifiers[keys.sample((measure.name,))] = _sample(scramble(present), SAMPLED_ROWS)
@@ -42,7 +42,7 @@ class RowSampler:
             return
         # Rows that are sent again may get new times, identifiers and marks of their batch, but keep the rest.
         if measure.kind != "id" and measure.channels[0].has_kernel:
-            self._contents = scramble(self._contents + hashes)
+            stir(self._contents, hashes)
         for channel, each in zip(measure.channels, read, strict=True):
             if channel.key in layout.linked:
                 self._linked[layout.linked[channel.key]] = each

@@ -23,6 +23,9 @@ SMALLEST_SHARE_TO_SHOW = 0.005
 MOST_KEPT_ROWS = 20_000
 MOST_KEPT_CELLS = 2_000_000
 NAMED_BAD_LINES = 3
+_SURE = 5  # standard deviations
+# A sample of distinct rows is first looked for as if each occurred this often.
+_USUAL_REPEATS = 3
 
 
 class Sum(Struct, frozen=True, tag="sum"):
@@ -88,9 +91,9 @@ class Counts(Struct, frozen=True, tag="counts"):
     def of(cls, hashes: Hashes, counts: Integers, spell: Callable[[NDArray[np.intp]], list[str]]) -> "Counts":
         """`spell` gives the texts of some of the values, by their positions."""
         total = int(counts.sum())
-        common = np.flatnonzero(counts >= max(1, SMALLEST_SHARE_TO_SHOW * total))
-        texts = dict(zip(hashes[common].tolist(), spell(common), strict=False))
         kept = _commonest(hashes, counts, MOST_COUNTED)
+        common = kept[counts[kept] >= SMALLEST_SHARE_TO_SHOW * total]
+        texts = dict(zip(hashes[common].tolist(), spell(common), strict=False))
         return cls(*_added_up(hashes[kept], counts[kept]), total, texts)
 
     def merge(self, other: Self) -> "Counts":
@@ -128,20 +131,30 @@ def _commonest(hashes: Hashes, counts: Integers, most: int) -> NDArray[np.intp]:
     """The positions, in order, of the largest counts above zero. Ties go to the smaller hash."""
     if len(counts) <= most or not most:
         return np.flatnonzero(counts)[:most]
+    # Of the values that occur once, only those with low hashes can be among them.
+    rivals = np.flatnonzero(counts > (hashes >= _bound_of_lowest(most, len(hashes))))
+    if len(rivals) <= most:
+        rivals = np.arange(len(counts))
+    hashes, counts = hashes[rivals], counts[rivals]
     repeated = counts[counts > 1]  # a partition is slow among many equal numbers
     least = np.partition(repeated, -most)[-most] if len(repeated) >= most else 1
     chosen, tied = counts > least, counts == least
     room = most - np.count_nonzero(chosen)
     if np.count_nonzero(tied) > room:
-        rivals = hashes[tied]
-        rivals.partition(room)
-        tied &= hashes < rivals[room]
-    return np.flatnonzero(chosen | tied)
+        tied &= hashes < np.partition(hashes[tied], room)[room]
+    return rivals[chosen | tied]
+
+
+def _bound_of_lowest(most: int, among: int) -> np.uint64:
+    """Hashes are spread evenly, so the `most` lowest `among` distinct ones nearly always lie below this."""
+    return np.uint64(min(2**64 - 1, int(2**64 * (most + _SURE * most**0.5) / max(1, among))))
 
 
 def _added_up(hashes: Hashes, counts: Integers) -> tuple[Hashes, Integers]:
     order = hashes.argsort()
     distinct, repeats = runs_of(hashes[order])
+    if len(distinct) == len(hashes):
+        return distinct, counts[order].astype(np.int64, copy=False)
     return distinct, np.add.reduceat(counts[order], repeats.cumsum() - repeats, dtype=np.int64)
 
 
@@ -160,8 +173,7 @@ class Distinct(Struct, frozen=True, tag="distinct"):
     @classmethod
     def of(cls, hashes: Hashes, most: int, cells: Callable[[NDArray[np.intp]], Floats]) -> "Distinct":
         """`cells` gives the values of some of the rows, by their positions."""
-        # Hashes are spread evenly, so unless many repeat, a small part of them holds the smallest.
-        low = hashes[hashes < np.uint64(min(2**64 - 1, 2**66 * most // max(1, len(hashes))))]
+        low = hashes[hashes < _bound_of_lowest(_USUAL_REPEATS * most, len(hashes))]
         smallest = runs_of(np.sort(low))[0][:most]
         if len(smallest) < most and len(low) < len(hashes):
             smallest = runs_of(np.sort(hashes))[0][:most]

@@ -20,7 +20,7 @@ from dc_dask.scanning.scans import Scan
 from dc_dask.sources.names import match_columns
 from dc_dask.sources.source import BAD_LINE
 from dc_dask.stats.histograms import runs_of
-from dc_dask.stats.tallies import FIRST_VALUE, INVALID, LEVELS, NULL, count_pairs, scramble
+from dc_dask.stats.tallies import FIRST_VALUE, INVALID, LEVELS, NULL, count_pairs, has_decimals, scramble
 from dc_dask.summaries import keys
 from dc_dask.summaries.rows import RowSampler
 from dc_dask.summaries.segments import SegmentCounter
@@ -37,8 +37,7 @@ from dc_dask.summaries.summary import Heading, Summary
 
 LONGEST_LABEL = 80
 _ROWS_IN_CACHE = 1024
-# A float32 or a sum of cents is whole if it is this close, relative to its size.
-_WHOLE_SLACK = 1e-9
+_AROUND_ZERO = np.array([0, np.nextafter(0, 1)])
 
 
 class Cell(IntEnum):
@@ -130,19 +129,21 @@ class Summarizer:
     def _columns(self, block: pd.DataFrame) -> Iterator[tuple[Measure, pd.Series]]:
         """Each measure with the column or the field that it reads."""
         fields = self.layout.fields
+        # All at once, while pandas' code is in the cache.
+        columns = {name: block[self.names[name]] for name in self.layout.columns}
 
         @lru_cache(maxsize=1)  # a column's fields follow one another
         def fields_of(column: str) -> dict[Field, pd.Series]:
             own = [
                 each for name, each in fields.items() if each.column == column and name in self.layout.by_name
             ]
-            return read_fields(block[self.names[column]], own)
+            return read_fields(columns[column], own)
 
         for measure in self.layout.measures:
             if part := fields.get(measure.name):
                 yield measure, fields_of(part.column)[part]
             else:
-                yield measure, block[self.names[measure.name]]
+                yield measure, columns[measure.name]
 
     def _label_states(self, channel: Any, cells: LabelCells, private: bool) -> dict[str, Any]:
         rows, counts = len(cells.labels.indices), cells.labels.counts()
@@ -163,20 +164,17 @@ class Summarizer:
         assert isinstance(channel, NumberChannel)
         ordered = numbers + 0.0  # a copy, in which −0.0 is 0.0
         ordered.sort()
-        # Sorting leaves −∞ first, and +∞ and then NaN last.
-        first, stop, nulls = ordered.searchsorted([-np.finfo(np.float64).max, np.inf, np.nan])
-        finite = ordered[first:stop]
-        levels = np.zeros(LEVELS, np.min_scalar_type(len(numbers)))
-        levels[NULL], levels[INVALID] = len(numbers) - nulls, nulls - len(finite)
-        below = np.concatenate([[0], finite.searchsorted(channel.edges, "right"), [len(finite)]])
-        levels[FIRST_VALUE : FIRST_VALUE + len(below) - 1] = below[1:] - below[:-1]
+        stops = ordered.searchsorted(channel.bounds, "right")
+        finite, levels = ordered[stops[0] : stops[-2]], np.zeros(LEVELS, np.min_scalar_type(len(numbers)))
+        levels[NULL], levels[INVALID] = len(numbers) - stops[-1], stops[-1] - len(finite)
+        levels[FIRST_VALUE : FIRST_VALUE + len(stops) - 2] = stops[1:-1] - stops[:-2]
         states: dict[str, Any] = {keys.levels(channel.key): Sum(levels)}
         if channel.holds != "presence":
             states[keys.histogram(channel.key)] = Histogram.of(finite)
         if self.layout.for_window:
             values, counts = runs_of(finite)
-            negative = finite.searchsorted(0.0)
-            tallies = finite.searchsorted(0.0, "right") - negative, negative, counts @ has_decimals(values)
+            negative, up_to_zero = finite.searchsorted(_AROUND_ZERO)
+            tallies = up_to_zero - negative, negative, np.count_nonzero(has_decimals(finite))
             states[keys.cells(channel.key)] = Sum(
                 np.array([levels[NULL], levels[INVALID], *tallies], np.int64)
             )
@@ -206,14 +204,10 @@ def _label_counts(cells: LabelCells, counts: Integers, private: bool) -> Counts:
     return Counts.of(hashes, counts, spell)
 
 
-def has_decimals(values: Floats) -> NDArray[np.bool_]:
-    return np.abs(values - np.rint(values)) > _WHOLE_SLACK * np.abs(values)
-
-
 def number_ids(values: Floats) -> Hashes:
     """What stands for each number in `Counts`. A round trip through float32 leaves it as it is."""
     with np.errstate(over="ignore"):
-        return scramble(values.astype(np.float32).view(np.uint32).astype(np.uint64))
+        return scramble(values.astype(np.float32).view(np.uint32))
 
 
 def _moments(layout: Layout, groups: Codes) -> Floats:
