@@ -113,6 +113,7 @@ def identifies(sample: pd.Series, kind: str, table_rows: int) -> bool:
 def is_constant_in_batches(values: Floats, batches: NDArray[np.integer]) -> bool:
     """Whether a column has one value in each batch, as a load's number or a day's exchange rate has."""
     present = ~np.isnan(values)
+    batches = batches.astype(np.min_scalar_type(batches.max(initial=0)))  # short integers sort far quicker
     order = np.argsort(batches[present], kind="stable")
     neighbours = np.diff(batches[present][order]) == 0
     differ = np.diff(values[present][order]) != 0
