@@ -1,12 +1,15 @@
 """The measures of a baseline of format 1, which knows labels and lengths as version 0.1 spelled them."""
 
 from collections.abc import Callable
+from itertools import accumulate
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from dc_dask.cells.former import former_labels, released_labels
+from dc_dask.cells.former import former_labels
+from dc_dask.cells.released import released_labels
 from dc_dask.cells.text import Labels, hash_texts, read_labels, to_arrow
 from dc_dask.cells.vectors import refuse_abridged
 from dc_dask.measures.channels import LEVEL_PLACES, Cells, Channel, Floats, LabelCells, NumberChannel
@@ -49,16 +52,8 @@ class FormerLabelMeasure(LabelMeasure, frozen=True, kw_only=True, tag="label of 
         if self.stored:
             texts = [self.stored.get(text, text) for text in own.labels.texts.to_pylist()]
             ways.append(Labels(pa.array(texts, pa.large_string()), own.labels.indices))
-        texts = pa.concat_arrays([own.labels.texts, *(way.texts for way in ways)])
-        indices, stop = (
-            np.where(own.labels.indices < len(own.hashes), own.labels.indices, len(texts)),
-            len(texts),
-        )
-        for way in reversed(ways):
-            stop -= len(way.texts)
-            is_known = way.spread(self._own.find(hash_texts(way.texts)) < known, False)
-            indices = np.where(is_known, stop + way.indices, indices)
-        return self._own.read(Labels(texts, indices))
+        are_known = [way.spread(self._own.find(hash_texts(way.texts)) < known, False) for way in ways]
+        return self._own.read(_selected(are_known, ways, own.labels))
 
 
 class FormerIdentifierMeasure(IdentifierMeasure, frozen=True, kw_only=True, tag="identifier of format 1"):
@@ -78,6 +73,17 @@ class FormerIdentifierMeasure(IdentifierMeasure, frozen=True, kw_only=True, tag=
 
     def hashes(self, column: pd.Series, cells: list[Cells]) -> Hashes:
         return label_hashes(released_labels(column))
+
+
+def _selected(conditions: list[NDArray[np.bool_]], ways: list[Labels], default: Labels) -> Labels:
+    """As `np.select`: each row's label in the first way whose condition it meets."""
+    every = [default, *ways]
+    *starts, end = accumulate((len(way.texts) for way in every), initial=0)
+    otherwise, *places = (
+        way.spread(start + np.arange(len(way.texts)), end) for way, start in zip(every, starts, strict=True)
+    )
+    texts = pa.concat_arrays([way.texts for way in every])
+    return Labels(texts, np.select([*conditions, True], [*places, otherwise]))
 
 
 def _lengths_as_stored(

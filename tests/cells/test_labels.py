@@ -17,8 +17,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from dc_dask import Baseline, check_drift
-from dc_dask.cells.former import former_labels, released_labels
+from dc_dask.cells.former import former_labels
 from dc_dask.cells.numbers import is_long_code, numbers_in, read_numbers
+from dc_dask.cells.released import released_labels
 from dc_dask.cells.spelling import SETTLED_CHARACTERS
 from dc_dask.cells.text import (
     NULL_WORDS,
