@@ -18,7 +18,7 @@ _CACHE_LINE = 64  # bytes
 _WHOLE_SLACK = 1e-9
 
 
-def scramble(values: NDArray[np.unsignedinteger]) -> NDArray[np.uint64]:
+def scramble(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """A one-to-one map whose outputs pass for random, even on consecutive inputs."""
     scrambled = np.zeros(len(values), np.uint64)
     stir(scrambled, values)
@@ -26,7 +26,7 @@ def scramble(values: NDArray[np.unsignedinteger]) -> NDArray[np.uint64]:
 
 
 @jit
-def stir(totals: NDArray[np.uint64], values: NDArray[np.unsignedinteger]) -> None:
+def stir(totals: NDArray[np.uint64], values: NDArray[np.uint64]) -> None:
     """Replace each total by the `scramble` of its sum with a value."""
     for index in range(len(totals)):
         totals[index] = _mixed((totals[index] + values[index]) * np.uint64(0x9E3779B97F4A7C15))

@@ -207,7 +207,7 @@ def _label_counts(cells: LabelCells, counts: Integers, private: bool) -> Counts:
 def number_ids(values: Floats) -> Hashes:
     """What stands for each number in `Counts`. A round trip through float32 leaves it as it is."""
     with np.errstate(over="ignore"):
-        return scramble(values.astype(np.float32).view(np.uint32))
+        return scramble(values.astype(np.float32).view(np.uint32).astype(np.uint64))
 
 
 def _moments(layout: Layout, groups: Codes) -> Floats:

@@ -49,8 +49,7 @@ def test_counts_keep_the_commonest_values_and_then_the_lowest_hashes(lowest, hig
 
 def test_scrambled_numbers_are_those_of_splitmix64():
     first_three = [0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4, 0x06C45D188009454F]
-    for kind in (np.uint32, np.uint64):
-        assert scramble(np.array([1, 2, 3], kind)).tolist() == first_three
+    assert scramble(np.array([1, 2, 3], np.uint64)).tolist() == first_three
     totals = np.array([0, 1, 2**64 - 1], np.uint64)
     stir(totals, np.array([1, 1, 4], np.uint64))
     assert totals.tolist() == first_three
