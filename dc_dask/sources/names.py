@@ -5,8 +5,11 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
+from functools import lru_cache
 
 Names = Hashable | Iterable[Hashable] | None
+
+_REMEMBERED_NAMES = 2**14
 
 
 def match_columns(wanted: Iterable[Hashable], available: Iterable[Hashable]) -> dict[str, Hashable]:
@@ -59,5 +62,6 @@ def listed(names: Names) -> list[Hashable]:
     return list(names) if isinstance(names, Iterable) and not isinstance(names, str | bytes) else [names]
 
 
+@lru_cache(maxsize=_REMEMBERED_NAMES)
 def _folded(name: str) -> str:
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()
