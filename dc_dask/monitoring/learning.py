@@ -1,6 +1,7 @@
 """A monitor without a baseline: each batch is held against the good ones just before it."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
@@ -15,6 +16,7 @@ from dc_dask.measures.layout import Layout
 from dc_dask.monitoring.arrivals import Arrival, Arrivals, SplitTable
 from dc_dask.monitoring.history import History, Ledger, Period, Row
 from dc_dask.monitoring.records import LEARNED, LEFT_OUT, causes_of, describe_verdict
+from dc_dask.monitoring.schema import Compressed
 from dc_dask.monitoring.setups import Setup
 from dc_dask.scanning.periods import guess_period
 from dc_dask.scanning.scans import Scan
@@ -165,7 +167,9 @@ class Learner:
             each for each in self._window(ledger, max(fresh, key=_POSITION)).batches if each.id not in ids
         ]
         batches = sorted([*known, *fresh], key=_POSITION)
-        window, unusual = without_broken(self.layout, Window(batches, self._period_of(batches)))
+        with ThreadPoolExecutor() as pool:  # zlib frees the GIL, so it works while the rest goes on
+            stored = pool.map(Compressed.of, map(encode, profiles))
+            window, unusual = without_broken(self.layout, Window(batches, self._period_of(batches)))
         faults = {each.id: each.faults for each in window.batches}
         reasons = {each.batch: each.how for each in unusual}
         return [
@@ -173,9 +177,9 @@ class Learner:
                 "status": LEFT_OUT if batch.id in reasons else LEARNED,
                 "reason": f"Left out as broken. {reasons[batch.id]}." if batch.id in reasons else "Learned.",
                 "faults": [{"kind": kind, "columns": columns} for kind, columns in faults[batch.id]],
-                "profile": encode(batch.profile),
+                "profile": profile,
             }
-            for batch in fresh
+            for batch, profile in zip(fresh, stored, strict=True)
         ]
 
     def _window(self, ledger: Ledger, today: PastBatch) -> Window:

@@ -10,6 +10,14 @@ import sqlalchemy as sa
 VERSION = 2
 
 
+class Compressed(bytes):
+    """Bytes as a `Deflated` column holds them, which any thread can get ready."""
+
+    @classmethod
+    def of(cls, value: bytes) -> "Compressed":
+        return value if isinstance(value, cls) else cls(zlib.compress(value, 3))
+
+
 class Deflated(sa.TypeDecorator[bytes]):
     """Bytes, compressed with zlib."""
 
@@ -17,7 +25,7 @@ class Deflated(sa.TypeDecorator[bytes]):
     cache_ok = True
 
     def process_bind_param(self, value: bytes | None, dialect: sa.Dialect) -> bytes | None:
-        return None if value is None else zlib.compress(value, 3)
+        return None if value is None else bytes(Compressed.of(value))
 
     def process_result_value(self, value: bytes | None, dialect: sa.Dialect) -> bytes | None:
         return None if value is None else zlib.decompress(value)
