@@ -12,15 +12,17 @@ from dc_dask.execution.graph import Graph, pack
 from dc_dask.kernel_tests.arithmetic import mmd, nystrom
 from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices, Matrix, count_nonfinite, spans
 from dc_dask.kernel_tests.arithmetic.bins import Bins
-from dc_dask.kernel_tests.arithmetic.kernels import TILE, Points, Space
+from dc_dask.kernel_tests.arithmetic.devices import CPU
+from dc_dask.kernel_tests.arithmetic.kernels import Points, Space
 from dc_dask.kernel_tests.arithmetic.permutations import PERMUTATIONS_PER_SLICE, Deal
 from dc_dask.kernel_tests.arithmetic.results import Statistics
+from dc_dask.kernel_tests.graphs.devices import copy_to_device
 from dc_dask.kernel_tests.graphs.inputs import NumericInput, stream_rows
 from dc_dask.kernel_tests.graphs.plan import INLINE_WORK, KernelPlan
 
 FEWEST_BLOCKS = 6
 MOST_BLOCKS = 128
-SMALLEST_BLOCK = 2 * TILE
+SMALLEST_BLOCK = 2 * CPU.tile_rows
 TASK_WORK = 2e10  # long enough to pay for a task on a cluster, and short enough to interrupt
 PIECE_CELLS = 2**23
 
@@ -38,11 +40,12 @@ def compute_mmd(x: NumericInput, y: NumericInput, models: Any, plan: KernelPlan)
 
 def _block_rows(plan: KernelPlan) -> int:
     """Enough blocks to keep the workers busy and tasks short, but never so many that the graph is large."""
-    rows, work = sum(plan.rows), plan.pair_work
+    rows, work, tile = sum(plan.rows), plan.pair_work, plan.device.tile_rows
     if plan.method == "exact":
         work += min(plan.options.permutations, PERMUTATIONS_PER_SLICE)
+        tile = CPU.tile_rows  # labels are drawn by block, and a seed gives the same ones on any device
     wanted = min(rows / FEWEST_BLOCKS, math.sqrt(TASK_WORK / work))
-    return TILE * math.ceil(max(wanted, rows / MOST_BLOCKS, SMALLEST_BLOCK) / TILE)
+    return tile * math.ceil(max(wanted, rows / MOST_BLOCKS, SMALLEST_BLOCK) / tile)
 
 
 def _exact(graph: Graph, samples: Samples, space: Space, plan: KernelPlan) -> TaskRef:
@@ -51,21 +54,28 @@ def _exact(graph: Graph, samples: Samples, space: Space, plan: KernelPlan) -> Ta
         for stretch in spans(len(rows), _block_rows(plan)):
             values = rows.read(graph, stretch)
             nonfinite.append(graph.task("count-nonfinite", count_nonfinite, values))
-            blocks.append(graph.task("place-rows", _place, space, values, slice(None)))
+            placed = graph.task("place-rows", _place, space, values, slice(None))
+            blocks.append(copy_to_device(graph, placed, plan.device))
             lengths.append(stretch.stop - stretch.start)
             owners.append(sample)
     m, n = plan.rows
     slices = []
-    for labels in mmd.plan_labels(lengths, (m, n), plan.options.permutations, plan.options.seed):
-        tiles = [
-            graph.task(
-                "mmd-tiles", _exact_sums, blocks[i], blocks[j], (labels[i], labels[j]), owners[i] + owners[j]
-            )
-            for i, j in itertools.combinations_with_replacement(range(len(blocks)), 2)
-        ]
+    for recipes in mmd.plan_labels(lengths, (m, n), plan.options.permutations, plan.options.seed):
+        labels = [_labels(graph, each, rows, plan) for each, rows in zip(recipes, lengths, strict=True)]
+        tiles = []
+        for i, j in itertools.combinations_with_replacement(range(len(blocks)), 2):
+            arguments = (blocks[i], blocks[j], labels[i], labels[j], owners[i] + owners[j])
+            tiles.append(graph.task("mmd-tiles", plan.device.run, _exact_sums, *arguments))
         slices.append(graph.total("mmd-sum", tiles))
     statistics = graph.task("mmd-statistics", _finish_exact, (m, n), *slices)
     return graph.task("mmd-result", pack, statistics, graph.total("sum-nonfinite", nonfinite))
+
+
+def _labels(graph: Graph, labels: mmd.BlockLabels, rows: int, plan: KernelPlan) -> mmd.BlockLabels | TaskRef:
+    """Each task draws its labels again, which saves memory. A GPU would wait for that, so it keeps them."""
+    if not plan.device.is_gpu:
+        return labels
+    return copy_to_device(graph, graph.task("draw-labels", labels.keep, rows), plan.device)
 
 
 def _grouped(graph: Graph, samples: Samples, space: Space, plan: KernelPlan) -> TaskRef:
@@ -76,15 +86,15 @@ def _grouped(graph: Graph, samples: Samples, space: Space, plan: KernelPlan) -> 
         nonfinite.append(graph.task("count-nonfinite", count_nonfinite, values))
         numbers = bins.of(np.arange(len(rows)), sample) + sample * (bins.counts[0] + 1)
         for slots in spans(len(rows), _block_rows(plan)):
-            blocks.append(graph.task("place-rows", _place, space, values, order[slots]))
+            placed = graph.task("place-rows", _place, space, values, order[slots])
+            blocks.append(copy_to_device(graph, placed, plan.device))
             block_bins.append(numbers[slots].astype(np.int16))
-    tiles = [
-        graph.task("mmd-tiles", _binned_sums, blocks[i], blocks[j], block_bins[i], block_bins[j], i == j)
-        for i, j in itertools.combinations_with_replacement(range(len(blocks)), 2)
-    ]
-    return graph.task(
-        "mmd-statistics", _finish_grouped, plan, bins, graph.total("mmd-sum", tiles), *nonfinite
-    )
+    tiles = []
+    for i, j in itertools.combinations_with_replacement(range(len(blocks)), 2):
+        arguments = (blocks[i], blocks[j], block_bins[i], block_bins[j], i == j)
+        tiles.append(graph.task("mmd-tiles", plan.device.run, _binned_sums, *arguments))
+    pieces = graph.total("mmd-sum", tiles)
+    return graph.task("mmd-statistics", plan.device.run, _finish_grouped, plan, bins, pieces, *nonfinite)
 
 
 def _nystrom(graph: Graph, samples: Samples, projection: nystrom.Projection, plan: KernelPlan) -> TaskRef:
@@ -103,11 +113,11 @@ def _place(space: Space, rows: Matrix, positions: Indices | slice) -> Points:
 
 
 def _exact_sums(
-    left: Points, right: Points, labels: tuple[mmd.BlockLabels, mmd.BlockLabels], y_blocks: int
+    left: Points, right: Points, row_labels: mmd.BlockLabels, column_labels: mmd.BlockLabels, y_blocks: int
 ) -> tuple[Floats, Floats]:
     """The totals are those within x, between the samples, and within y: a place for each `y_blocks`."""
     totals = np.zeros(3)
-    permuted, totals[y_blocks] = mmd.exact_sums(left, right, labels)
+    permuted, totals[y_blocks] = mmd.exact_sums(left, right, (row_labels, column_labels))
     return permuted, totals
 
 
@@ -124,7 +134,10 @@ def _binned_sums(
 def _finish_grouped(
     plan: KernelPlan, bins: Bins, pieces: list[mmd.BinnedSums], *nonfinite: int
 ) -> tuple[Statistics, int]:
-    return mmd.grouped_statistics(pieces, bins, plan.options.permutations, plan.options.seed), sum(nonfinite)
+    options = plan.options
+    return mmd.grouped_statistics(pieces, bins, options.permutations, options.seed, plan.device), sum(
+        nonfinite
+    )
 
 
 def _finish_nystrom(
