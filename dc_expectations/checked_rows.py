@@ -34,7 +34,7 @@ class CheckedRows:
     in_memory: bool = False
 
     @classmethod
-    def of(cls, open_rows: Callable[[], Source]) -> "CheckedRows":
+    def of(cls, open_rows: Callable[[], Source]) -> CheckedRows:
         """With a queue of their own, and no index."""
         open_once = functools.cache(open_rows)
         queue: WorkQueue[Job[Any]] = WorkQueue(lambda jobs: run_jobs(open_once(), jobs))
@@ -47,7 +47,7 @@ class CheckedRows:
         )
 
     @classmethod
-    def of_frame(cls, select_rows: Callable[[], pd.DataFrame]) -> "CheckedRows":
+    def of_frame(cls, select_rows: Callable[[], pd.DataFrame]) -> CheckedRows:
         frame = functools.cache(select_rows)
         return replace(
             cls.of(lambda: open_source(frame())),

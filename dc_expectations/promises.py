@@ -1,9 +1,7 @@
 """Puts work off until one of its results is needed, so that the work of a validation shares its reads."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, NoReturn, TypeVar
-
-T = TypeVar("T")
+from typing import Any, NoReturn
 
 # Each driver waits further down the call stack than the last.
 MOST_WAITING_DRIVERS = 16
@@ -33,7 +31,7 @@ def _result_of(outcome: Any) -> Any:
     return outcome
 
 
-class WorkQueue(Generic[T]):
+class WorkQueue[T]:
     """`run(requests)` gives each request's result, or the exception that stopped it."""
 
     def __init__(self, run: Callable[[list[T]], Sequence[Any]]) -> None:

@@ -30,7 +30,7 @@ class Drifted:
     def to_dict(self) -> dict[str, Any]:
         return self.result.to_dict()
 
-    def unexpected(self, result_format: Mapping[str, Any]) -> "Listing":
+    def unexpected(self, result_format: Mapping[str, Any]) -> Listing:
         """Rows that can't be listed leave the verdict as it is."""
         try:
             return _listing(self.result, self.rows, dict(result_format))

@@ -103,7 +103,7 @@ class Baseline:
         return baseline
 
     @classmethod
-    def coerce(cls, baseline: Any, *, seed: int | None = 0, encoding: str | None = None) -> "Baseline":
+    def coerce(cls, baseline: Any, *, seed: int | None = 0, encoding: str | None = None) -> Baseline:
         """The baseline itself, the one saved at a path, or one fitted on a table."""
         if not cls.is_fitted(baseline):
             return cls.fit(baseline, seed=seed, encoding=encoding)

@@ -53,7 +53,7 @@ class Survey:
     @classmethod
     def of(
         cls, source: Source, names: Mapping[str, Hashable], batching: Batching, seed: int, progress: bool
-    ) -> "Survey":
+    ) -> Survey:
         sample = run_job(
             source, as_job(fitting_scan([*names.values(), batching.column], seed)), progress=progress
         )

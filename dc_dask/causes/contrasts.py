@@ -15,7 +15,6 @@ from dc_dask.measures.channels import (
     IS_INVALID,
     IS_NULL,
     ChannelKey,
-    Floats,
     LabelChannel,
     NumberChannel,
 )
@@ -25,6 +24,7 @@ from dc_dask.signals.forecasts import RECENT
 from dc_dask.signals.reference import Comparison, Side
 from dc_dask.signals.tracks import COMMON_SHARE, RANGE_END, RANGE_START, Track
 from dc_dask.signals.window import Timeline
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.tallies import FIRST_VALUE
 from dc_dask.summaries import keys
 from dc_dask.summaries.criteria import AnyCriterion, HasLevelFrom, IsNoneOf
@@ -181,7 +181,7 @@ def _label_moves(before: Counts | None, after: Counts | None) -> dict[int, Move]
     sides = before, after
     common = np.union1d(*(side.hashes[side.counts >= COMMON_SHARE * side.total] for side in sides))
     shares = ((counts_of(side, common) / max(1, side.total)).tolist() for side in sides)
-    return dict(zip(common.tolist(), map(Move, *shares), strict=True))
+    return dict(zip(common.tolist(), map(Move, *shares, strict=True), strict=True))
 
 
 def _usual_quantiles(channel: NumberChannel, side: Side) -> Floats | None:
@@ -197,7 +197,7 @@ def _usual_quantiles(channel: NumberChannel, side: Side) -> Floats | None:
 
 def _number_moves(usual: Floats, histogram: Histogram) -> dict[int, Move]:
     """A reference keeps no counts of numbers, but a common one takes up several of its quantiles."""
-    shares = histogram.counts / max(1, histogram.counts.sum())
+    shares = histogram.counts / max(1, int(histogram.counts.sum()))
     common = np.flatnonzero((histogram.lows == histogram.highs) & (shares >= COMMON_SHARE))
     if not len(common):
         return {}
@@ -266,7 +266,11 @@ class PastWindow(Past):
         shares = track.shares
         before = self._recent(shares[:-1]).mean(axis=0)
         return dict(
-            zip(track.values.hashes.tolist(), map(Move, before.tolist(), shares[-1].tolist()), strict=True)
+            zip(
+                track.values.hashes.tolist(),
+                map(Move, before.tolist(), shares[-1].tolist(), strict=True),
+                strict=True,
+            )
         )
 
     def _novelty(self, track: Track) -> Novelty | None:

@@ -23,7 +23,7 @@ class Clue:
     def is_about_values(self) -> bool:
         return self.lead is not None and self.lead.sort != "nulls"
 
-    def settled(self, **changes: Any) -> "Clue":
+    def settled(self, **changes: Any) -> Clue:
         return Clue(replace(self.finding, **changes), self.share)
 
 

@@ -12,7 +12,7 @@ from dc_dask.causes.explained import Clue, absorbing, replacing, suspects_of
 from dc_dask.causes.leads import Lead, lead_of
 from dc_dask.causes.locating import Search, Segment
 from dc_dask.causes.shifts import shift_of
-from dc_dask.measures.channels import Floats, NumberChannel
+from dc_dask.measures.channels import NumberChannel
 from dc_dask.measures.layout import Layout, Pair
 from dc_dask.report.segments import where
 from dc_dask.report.sentences import joined
@@ -22,8 +22,9 @@ from dc_dask.scanning.scans import Scan
 from dc_dask.signals.findings import BAD_LINES_SIGNAL, Finding
 from dc_dask.sources.names import match_columns
 from dc_dask.sources.source import IN_FILE
+from dc_dask.stats.arrays import Floats, Mask
 from dc_dask.stats.tallies import FIRST_VALUE
-from dc_dask.summaries.criteria import IsAmong, IsBadLine, IsPresent, Mask, Rows, Suspects
+from dc_dask.summaries.criteria import IsAmong, IsBadLine, IsPresent, Rows, Suspects
 from dc_dask.summaries.profile import RANKS
 from dc_dask.summaries.states import FEWEST_ROWS_TO_SHOW
 

@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from dc_dask.causes.candidates import Candidate
 from dc_dask.causes.leads import Lead
-from dc_dask.measures.channels import ChannelKey, Floats
+from dc_dask.measures.channels import ChannelKey
 from dc_dask.measures.segmenting import plain_value
 from dc_dask.report.segments import FILE, HIDDEN
 from dc_dask.sources.source import IN_FILE
+from dc_dask.stats.arrays import Floats, Mask
 from dc_dask.stats.tallies import NULL
-from dc_dask.summaries.criteria import NULL_ID, AnyCriterion, IsAmong, IsBetween, IsInFile, Mask, Rows
+from dc_dask.summaries.criteria import NULL_ID, AnyCriterion, IsAmong, IsBetween, IsInFile, Rows
 from dc_dask.summaries.states import FEWEST_ROWS_TO_SHOW, SMALLEST_SHARE_TO_SHOW
 
 # The log likelihood ratio that a segment must reach, beyond the logarithm of the number that were tried.
@@ -164,7 +165,7 @@ def _stretch(key: ChannelKey, rows: Rows, hits: Mask, able: Mask) -> Iterator[Se
         (ordered.searchsorted(ends, "right")[lasts] - ordered.searchsorted(ends)[firsts]).astype(np.float64)
         for ordered in (np.sort(seconds[timed & hits]), np.sort(seconds[timed]))
     ]
-    best, evidence = _strongest(inside[0], inside[1], (hits & able).sum(), able.sum())
+    best, evidence = _strongest(inside[0], inside[1], int((hits & able).sum()), int(able.sum()))
     first, last = float(ends[firsts[best]]), float(ends[lasts[best]])
     # Rows that the sample missed may lie up to its next row on either side.
     before, after = seconds[timed & (seconds < first)], seconds[timed & (seconds > last)]

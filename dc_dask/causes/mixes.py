@@ -7,12 +7,13 @@ import numpy as np
 
 from dc_dask.causes.contrasts import Contrast, Past
 from dc_dask.causes.explained import Clue, absorbing, replacing
-from dc_dask.measures.channels import ChannelKey, Floats
+from dc_dask.measures.channels import ChannelKey
 from dc_dask.measures.layout import Pair
 from dc_dask.report.segments import HIDDEN, where
 from dc_dask.report.sentences import quoted
 from dc_dask.report.text import percent, visible
 from dc_dask.signals.findings import Finding
+from dc_dask.stats.arrays import Floats
 
 # A value has gone if it has under this part of its share, where this many rows were expected.
 _GONE_PART, _FEWEST_EXPECTED = 0.05, 4

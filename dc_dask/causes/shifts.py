@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dc_dask.measures.channels import Floats
 from dc_dask.report.text import duration, number
+from dc_dask.stats.arrays import Floats
 from dc_dask.summaries.profile import RANKS
 
 _BODY = (RANKS >= 0.1) & (RANKS <= 0.9)

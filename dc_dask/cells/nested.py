@@ -49,7 +49,7 @@ class Branch:
     rows: NDArray[np.intp] | None = None
 
     @classmethod
-    def of(cls, column: pd.Series) -> "Branch":
+    def of(cls, column: pd.Series) -> Branch:
         return cls(column.tolist() if column.dtype == object else to_arrow(column))
 
     @cached_property
@@ -70,7 +70,7 @@ class Branch:
             return pd.Series(self.cells, dtype=object)
         return pd.Series(pd.arrays.ArrowExtensionArray(self.cells))
 
-    def step(self, step: str) -> "Branch":
+    def step(self, step: str) -> Branch:
         if step.startswith("."):
             return Branch(self._field(step[1:]), self.rows)
         if step.startswith("#"):
@@ -81,7 +81,7 @@ class Branch:
         rows = np.arange(len(self.cells)) if self.rows is None else self.rows
         return Branch(cells, rows.repeat(lengths))
 
-    def structures(self, known_keys: frozenset[str] | None) -> "Branch":
+    def structures(self, known_keys: frozenset[str] | None) -> Branch:
         """Says of each cell whether it is nested, and names its first key that is not known."""
         if not (self._is_struct or self._is_list):
             return Branch(_structures(self.objects, known_keys), self.rows)

@@ -165,7 +165,7 @@ def _without_separators(texts: pa.Array, shares: NDArray[np.float64], comma: boo
     fits_comma, fits_point = matches(texts, _WITH_DECIMAL_COMMA), matches(texts, _WITH_DECIMAL_POINT)
     only_comma = fits_comma & ~fits_point
     if comma is None:
-        comma = shares[only_comma].sum() > max(_TELLING_SHARE, shares[fits_point & ~fits_comma].sum())
+        comma = bool(shares[only_comma].sum() > max(_TELLING_SHARE, shares[fits_point & ~fits_comma].sum()))
     by_comma = only_comma | (fits_comma & matches(texts, ",") & comma)
     as_comma = pc.replace_substring(pc.replace_substring(texts, ".", ""), ",", ".")
     as_point = pc.if_else(fits_point, pc.replace_substring(texts, ",", ""), texts)

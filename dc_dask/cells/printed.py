@@ -43,7 +43,7 @@ def read_nested(text: str) -> Any:
     for read in (_JSON.decode, _read_printed):
         try:
             return read(bare)
-        except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RecursionError):
+        except ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RecursionError:
             continue
     return text
 
@@ -54,7 +54,7 @@ def read_each_nested(texts: pa.Array) -> list[Any]:
     def read(text: str | None) -> Any:
         try:
             cell = msgspec.json.decode(text or "")
-        except (msgspec.DecodeError, RecursionError):
+        except msgspec.DecodeError, RecursionError:
             return text and read_nested(text)
         return cell if isinstance(cell, dict | list) else text
 

@@ -33,7 +33,7 @@ def released_array(column: pd.Series) -> pa.Array:
         return each_printed(column)
     try:
         array = pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError, ValueError):
+    except pa.ArrowException, OverflowError, TypeError, ValueError:
         return each_printed(column)
     if isinstance(array, pa.ChunkedArray):
         array = array.combine_chunks()

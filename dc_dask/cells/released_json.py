@@ -22,7 +22,7 @@ def as_read_from_json(counts: list[int], stray_share: float | None, texts: pa.Ar
     for text in texts.to_pylist():
         try:
             values.append(json.loads(text))
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             values.append(text)
     with contextlib.suppress(RecursionError):
         return text_array(

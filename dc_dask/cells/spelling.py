@@ -148,7 +148,7 @@ class _Texts:
 
     def respelled(
         self, hinted: NDArray[np.bool_], pattern: str, respell: Callable[[pa.Array], pa.Array]
-    ) -> "_Texts":
+    ) -> _Texts:
         """Of the hinted texts, respell those that match."""
         if not hinted.any():
             return self

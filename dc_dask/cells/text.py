@@ -46,7 +46,7 @@ class Labels:
         values = np.asarray(per_text)
         return np.append(values, np.array(null, values.dtype)).take(self.indices)
 
-    def respelled(self, texts: pa.Array) -> "Labels":
+    def respelled(self, texts: pa.Array) -> Labels:
         """With one of `texts` in place of each of its own. Those that are now equal become one."""
         distinct, indices = distinct_cells(texts)
         return Labels(distinct, self.spread(indices, len(distinct)))

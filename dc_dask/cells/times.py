@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from dc_dask.cells.numbers import numbers_in
 from dc_dask.cells.text import Labels, is_text, matches, read_labels, to_arrow
-
-Floats = NDArray[np.float64]
+from dc_dask.stats.arrays import Floats
 
 DAY = 86_400.0
 YEAR = 365.25 * DAY

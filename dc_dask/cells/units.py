@@ -4,12 +4,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from dc_dask.cells.numbers import numbers_in, read_numbers
 from dc_dask.cells.text import Labels, is_text, matches, read_labels, to_arrow
-
-Floats = NDArray[np.float64]
+from dc_dask.stats.arrays import Floats
 
 NUMBER = r"-?\d+(?:\.\d+)?"
 # A dash is a minus unless it joins the number to a word.
@@ -59,4 +57,4 @@ def nth_numbers(labels: Labels, place: int) -> pa.Array:
 def share_matching(labels: Labels, pattern: str) -> float:
     """Of the rows that have a label."""
     counts = labels.counts()
-    return float(counts[matches(labels.texts, pattern)].sum() / max(1, counts.sum()))
+    return float(counts[matches(labels.texts, pattern)].sum() / max(1, int(counts.sum())))

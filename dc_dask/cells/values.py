@@ -20,7 +20,7 @@ import pyarrow as pa
 
 from dc_dask.cells.printed import read_nested
 
-Plain = None | bool | int | float | str | list["Plain"] | dict[str, "Plain"]
+type Plain = bool | int | float | str | list[Plain] | dict[str, Plain] | None
 
 UUID_BYTES = 16
 # Numbers are written out in full within these powers of ten. Above them, one cell could fill the memory.

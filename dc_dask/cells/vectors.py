@@ -119,6 +119,6 @@ def _vector(cell: Any) -> NDArray[np.float32]:
         cell = cell.replace(",", " ").strip(_BRACKETS).split()
     try:
         vector = np.asarray(cell, np.float32)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return _MALFORMED
     return vector if vector.ndim == 1 else _MALFORMED

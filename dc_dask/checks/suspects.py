@@ -18,8 +18,8 @@ from dc_dask.sources.frames import PandasSource, is_dask_frame
 from dc_dask.sources.names import match_columns
 from dc_dask.sources.opening import open_source
 from dc_dask.sources.source import BAD_LINE, IN_FILE, Source
+from dc_dask.stats.arrays import Hashes
 from dc_dask.summaries.criteria import Rows, Suspects
-from dc_dask.summaries.states import Hashes
 
 REASON = "dc_reason"
 _NO_IDENTITY = np.uint64(0)

@@ -50,7 +50,7 @@ def accept(
         print_line(f"Its incident has {rest}, which --incident accepts too.")
 
 
-def _rest_of_incident(history: "History", check_id: int) -> list[str]:
+def _rest_of_incident(history: History, check_id: int) -> list[str]:
     """The batches that failed with this check and still do, unless they are in another incident too."""
     from dc_dask.monitoring.incidents import find_incidents
 

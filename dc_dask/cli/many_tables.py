@@ -94,7 +94,7 @@ def run(
     sys.exit(status)
 
 
-def _one_table(tables: list["Table | UnusableTable"], suspect_rows: str) -> "Table":
+def _one_table(tables: list[Table | UnusableTable], suspect_rows: str) -> Table:
     """The table whose suspect rows are wanted. Raises unless they can be written to that file."""
     from dc_dask.runs.tables import UnusableTable
     from dc_dask.sources.names import listed
@@ -119,7 +119,7 @@ def _parse_time(text: str | None) -> datetime | None:
 
 
 @contextmanager
-def _keeping(secrets: "Secrets") -> Iterator[None]:
+def _keeping(secrets: Secrets) -> Iterator[None]:
     """Keep the file's secrets out of messages and warnings, and out of an error that ends the command."""
 
     def redacted(record: logging.LogRecord) -> bool:

@@ -183,7 +183,7 @@ def backtest(
         print_backtest(trial, until)
 
 
-def _print_learned(watcher: "dc_dask.Monitor", left_out: list[str], json: bool) -> None:
+def _print_learned(watcher: dc_dask.Monitor, left_out: list[str], json: bool) -> None:
     from dc_dask.monitoring.records import ERROR, LEARNED, LEFT_OUT, to_json
 
     rows = to_json(watcher.history())

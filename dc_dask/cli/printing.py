@@ -30,14 +30,14 @@ def print_json(document: Any) -> None:
     write(json.dumps(document, indent=2, allow_nan=False) + "\n")
 
 
-def styled(value: object, style: str = "") -> "Text":
+def styled(value: object, style: str = "") -> Text:
     """The value as literal text in a Rich style, for `print_line` or a cell of `print_table`."""
     from rich.text import Text
 
     return value if isinstance(value, Text) else Text(visible(value), style=style)
 
 
-def verdict(passed: bool) -> "Text":
+def verdict(passed: bool) -> Text:
     return styled("PASSED", "bold green") if passed else styled("FAILED", "bold red")
 
 
@@ -66,7 +66,7 @@ def print_table(
     _render(table)
 
 
-def _render(content: "RenderableType", *, stderr: bool = False, is_line: bool = False) -> None:
+def _render(content: RenderableType, *, stderr: bool = False, is_line: bool = False) -> None:
     from rich.console import Console
 
     console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)

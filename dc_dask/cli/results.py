@@ -29,7 +29,7 @@ def print_result(result: dict[str, Any]) -> None:
     print_notes(result["notes"])
 
 
-def describe_baseline(baseline: "Baseline", path: str) -> dict[str, Any]:
+def describe_baseline(baseline: Baseline, path: str) -> dict[str, Any]:
     return {
         "path": redact(path),
         "digest": baseline.digest,

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from contextvars import ContextVar
-from typing import NoReturn, ParamSpec
+from typing import NoReturn
 
 from dc_dask.cli.printing import write
 from dc_dask.cli.progress import working
@@ -18,7 +18,6 @@ PASSED, FAILED, COULD_NOT_RUN = 0, 1, 2
 CONNECT_SECONDS = 10
 TRACEBACK_VARIABLE = "DC_DASK_TRACEBACK"
 
-P = ParamSpec("P")
 _on_cluster = ContextVar("on_cluster", default=False)
 
 
@@ -26,7 +25,7 @@ def finish(passed: bool) -> NoReturn:
     sys.exit(PASSED if passed else FAILED)
 
 
-def guarded(command: Callable[P, None]) -> Callable[P, None]:
+def guarded[**P](command: Callable[P, None]) -> Callable[P, None]:
     """The command, with any exception turned into a message and status 2."""
 
     @functools.wraps(command)

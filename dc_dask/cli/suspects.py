@@ -26,10 +26,10 @@ _FORMULA = r"^(?![-+]?[\d.,]+(?:[eE][-+]?\d+)?$)(?=\s*[=+\-@＝＋－＠]|[\t\r\
 class Failure(NamedTuple):
     batch_id: str | None
     table: Any
-    result: "dc_dask.DriftResult"
+    result: dc_dask.DriftResult
 
 
-def recorded_failures(monitor: "dc_dask.Monitor", tables: Mapping[str, Any]) -> list[Failure]:
+def recorded_failures(monitor: dc_dask.Monitor, tables: Mapping[str, Any]) -> list[Failure]:
     return [Failure(batch_id, table, monitor.result(batch_id)) for batch_id, table in tables.items()]
 
 
@@ -76,7 +76,7 @@ def _kind_of(url: str) -> Kind:
     return kind
 
 
-def _frames(failures: Iterable[Failure], encoding: str | None) -> Iterator["pd.DataFrame"]:
+def _frames(failures: Iterable[Failure], encoding: str | None) -> Iterator[pd.DataFrame]:
     """One partition at a time, all with the same columns."""
     import pandas as pd
 
@@ -97,7 +97,7 @@ def _frames(failures: Iterable[Failure], encoding: str | None) -> Iterator["pd.D
             yield partition.compute().assign(**marks).reindex(columns=list(names))
 
 
-def _write_csv(frames: Iterable["pd.DataFrame"], file: IO[bytes]) -> int:
+def _write_csv(frames: Iterable[pd.DataFrame], file: IO[bytes]) -> int:
     import pandas as pd
 
     count = 0
@@ -113,12 +113,12 @@ def _write_csv(frames: Iterable["pd.DataFrame"], file: IO[bytes]) -> int:
     return count
 
 
-def _as_text(cells: "pd.Series") -> "pd.Series":
+def _as_text(cells: pd.Series) -> pd.Series:
     texts = cells.astype(object).map(str, na_action="ignore").astype("string[python]")
     return texts.str.replace(_FORMULA, "'", regex=True)
 
 
-def _write_parquet(frames: Iterable["pd.DataFrame"], file: IO[bytes]) -> int:
+def _write_parquet(frames: Iterable[pd.DataFrame], file: IO[bytes]) -> int:
     """Batches may store a column in different types, so their rows are held until all types are known."""
     import pyarrow as pa
     import pyarrow.parquet as pq

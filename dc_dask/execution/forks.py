@@ -2,19 +2,17 @@
 
 import os
 import uuid
-from typing import Any, TypeVar
+from typing import Any
 
 import dask.config
 import dask.threaded
 from dask.tokenize import tokenize_lock
 
-AnyLock = TypeVar("AnyLock")
-
 _CLOCK_SEQUENCES = 2**14  # a UUID keeps only so much of the number that it is given
 _UUID_LENGTH = 36
 
 
-def freed_by_forks(lock: AnyLock) -> AnyLock:
+def freed_by_forks[AnyLock](lock: AnyLock) -> AnyLock:
     """The lock, which a forked child now finds free, whichever thread held it."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]

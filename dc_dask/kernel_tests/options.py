@@ -36,9 +36,7 @@ class Options:
     progress: bool
 
     @classmethod
-    def checked(
-        cls, *, robustness: Any, alpha: Any, permutations: Any, seed: Any, progress: bool
-    ) -> "Options":
+    def checked(cls, *, robustness: Any, alpha: Any, permutations: Any, seed: Any, progress: bool) -> Options:
         if not 0 < _real("alpha", alpha) < 1:
             raise ValueError(f"alpha must be between 0 and 1, not {alpha}.")
         return cls(
@@ -79,7 +77,7 @@ def kernel_options(
     return KernelOptions(
         **vars(Options.checked(**common)),
         statistic=statistic,
-        kernels=tuple(map(Kernel, names, bandwidths)),
+        kernels=tuple(map(Kernel, names, bandwidths, strict=True)),
         method=one_of("method", method, METHODS),
         margin=margin,
     )

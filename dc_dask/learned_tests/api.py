@@ -97,5 +97,5 @@ def independence_test(
     """
     options = checked_options(robustness, alpha, seed, progress)
     found = run_test(x, y, None if groups is None else [groups], options, paired=True)
-    names = map(column_names, (x, y), found.columns)
+    names = map(column_names, (x, y), found.columns, strict=True)
     return IndependenceTestResult(found.reject, found.pvalue, found.max_robustness, *names)

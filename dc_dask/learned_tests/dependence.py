@@ -7,11 +7,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices, Singles, spans
+from dc_dask.kernel_tests.arithmetic.arrays import Indices, Singles, spans
 from dc_dask.learned_tests.levels import Levels, Quantiles, own_levels
 from dc_dask.learned_tests.scores import Cut, leading_columns
 from dc_dask.learned_tests.series import Series, Surface, block_squares, surprise
 from dc_dask.learned_tests.tables import Tables, between_sides
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.tallies import count_pairs
 
 SCORE_QUANTILES = (0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95)
@@ -74,8 +75,8 @@ class Dependence:
         products = features[0].T @ features[1] / np.float32(math.sqrt(len(x)))
         scores = []
         for directions in _best_directions(products, *series):
-            surfaces = map(Series.surface, series, directions.coefficients)
-            scores.append(ScorePair(*map(_cut, surfaces, levels)))
+            surfaces = map(Series.surface, series, directions.coefficients, strict=True)
+            scores.append(ScorePair(*map(_cut, surfaces, levels, strict=True)))
         return cls(sides, scores, _strongest_pairs(products, *series))
 
     def count(self, x: NDArray[Any], y: NDArray[Any]) -> Indices:

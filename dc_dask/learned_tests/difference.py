@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices
+from dc_dask.kernel_tests.arithmetic.arrays import Indices
 from dc_dask.learned_tests.levels import Quantiles, count_levels
 from dc_dask.learned_tests.scores import Cut, leading_columns
 from dc_dask.learned_tests.tables import Tables, between_samples
 from dc_dask.learned_tests.witnesses import learn_witness
 from dc_dask.stats import fisher
+from dc_dask.stats.arrays import Floats
 
 WITNESS_QUANTILES = (0.02, 0.05, 0.12, 0.25, 0.37, 0.5, 0.63, 0.75, 0.88, 0.95, 0.98)
 # A column's events are the levels from each of these up, and those below it.

@@ -34,7 +34,7 @@ def into_gaps(squares: Singles) -> Singles:
 def bandwidths(squares: Singles) -> list[float]:
     """A ladder down from the median distance."""
     some = squares.ravel()[-_DISTANCES_WEIGHED:]
-    apart = some[some > _SAME_POINT * max(1.0, some.max())]
+    apart = some[some > _SAME_POINT * max(1.0, float(some.max()))]
     if not len(apart):
         return [1.0]
     near, median = np.sqrt(np.quantile(apart, [_NEAR_SHARE, 0.5]))

@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices
+from dc_dask.kernel_tests.arithmetic.arrays import Indices
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.jit import jit
 from dc_dask.stats.tallies import LEVELS
 

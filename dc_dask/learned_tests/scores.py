@@ -6,8 +6,9 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices
+from dc_dask.kernel_tests.arithmetic.arrays import Indices
 from dc_dask.learned_tests.levels import Levels
+from dc_dask.stats.arrays import Floats
 
 # Cuts lie this share of the scores' spread above a quantile, so that rounding can't move tied rows across.
 _CLEARANCE = 1e-3

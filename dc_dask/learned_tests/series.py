@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices, Singles
+from dc_dask.kernel_tests.arithmetic.arrays import Indices, Singles
 from dc_dask.learned_tests.levels import Levels, level_shares, look_up, middle_ranks
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.tallies import LEVELS
 
 COLUMN_TERMS = (1, 2, 4, 8, 16)

@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
-from dc_dask.kernel_tests.arithmetic.arrays import Floats, Singles, spans
+from dc_dask.kernel_tests.arithmetic.arrays import Singles, spans
 from dc_dask.learned_tests.distances import bandwidths, into_gaps, places_of, squared_distances
 from dc_dask.learned_tests.levels import Levels, look_up, own_levels
 from dc_dask.learned_tests.series import Series, block_squares, shape_of, surprise
 from dc_dask.learned_tests.witnesses import standard_labels
+from dc_dask.stats.arrays import Floats
 
 MOST_FEATURES = 2**12
 FEATURE_CELLS = 2**23
@@ -60,7 +61,7 @@ def can_survey_pairs(widths: tuple[int, int]) -> bool:
 def survey_pairs(x: NDArray[Any], y: NDArray[Any], permutations: int, rng: np.random.Generator) -> Surveyed:
     """The pairs are in random order."""
     levels = own_levels(x), own_levels(y)
-    series = list(map(Series.fit, levels, _most_features(x.shape[1], y.shape[1])))
+    series = list(map(Series.fit, levels, _most_features(x.shape[1], y.shape[1]), strict=True))
     shapes = series[0].shape, series[1].shape
     rows = min(len(x), PERMUTATION_WORK // (shapes[0].features * shapes[1].features))
     left, right = (own.features(side[:, :rows]) for own, side in zip(series, levels, strict=True))

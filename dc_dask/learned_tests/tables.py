@@ -8,8 +8,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices
+from dc_dask.kernel_tests.arithmetic.arrays import Indices
 from dc_dask.stats import fisher
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.decision import SMALLEST_PVALUE
 
 _MOST_SPLITS = 32

@@ -11,11 +11,12 @@ from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingRegressor
 from threadpoolctl import ThreadpoolController
 
-from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices, Singles, spans
+from dc_dask.kernel_tests.arithmetic.arrays import Indices, Singles, spans
 from dc_dask.learned_tests.distances import bandwidths, into_gaps, places_of, squared_distances
 from dc_dask.learned_tests.levels import Levels, look_up
 from dc_dask.learned_tests.scores import Witness
 from dc_dask.learned_tests.series import Series, Surface, surprise
+from dc_dask.stats.arrays import Floats
 
 FOLDS = 4
 ENOUGH_HELD_OUT = 2000
@@ -82,7 +83,7 @@ class Lesson:
     features: Singles
     in_y: NDArray[np.bool_]
 
-    def on(self, rows: NDArray[np.bool_]) -> "Lesson":
+    def on(self, rows: NDArray[np.bool_]) -> Lesson:
         return Lesson(self.series, self.levels[:, rows], self.features[rows], self.in_y[rows])
 
     @cached_property
@@ -114,18 +115,18 @@ class Lesson:
         odds = self.feature_log_odds
         return np.argsort(-self.series.shape.by_column(odds - odds.min()), kind="stable")
 
-    def distances(self, columns: Indices, landmarks: int) -> "Distances":
+    def distances(self, columns: Indices, landmarks: int) -> Distances:
         places = places_of(self.levels[columns])
         points = look_up(places, self.levels[columns])
         chosen = np.ascontiguousarray(points[:, :landmarks])
         return Distances(columns, places, chosen, squared_distances(points, chosen))
 
     @cached_property
-    def on_all_columns(self) -> "Distances":
+    def on_all_columns(self) -> Distances:
         return self.distances(self.ranked_columns, MOST_LANDMARKS)
 
     @cached_property
-    def on_few_columns(self) -> "Distances":
+    def on_few_columns(self) -> Distances:
         return self.distances(self.ranked_columns[:FEW_COLUMNS], FEW_COLUMNS_LANDMARKS)
 
 

@@ -13,9 +13,9 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from dc_dask.cells.text import Labels, hash_texts
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.tallies import FIRST_VALUE, GROUPS, INVALID, LEVELS, NULL, group_values
 
-Floats = NDArray[np.float64]
 Codes = NDArray[np.uint8]
 
 # Places run over the reference's ranks from 0 to 1, with room at each end for values far outside it.

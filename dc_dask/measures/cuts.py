@@ -19,10 +19,10 @@ from dc_dask.measures.channels import (
     OWN_LEVELS,
     ChannelKey,
     Event,
-    Floats,
     LabelChannel,
     NumberChannel,
 )
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.tallies import FIRST_VALUE, GROUPS, INVALID, LEVELS, NULL
 
 FLOAT32_ROUNDING = 2e-7

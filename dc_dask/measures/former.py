@@ -12,11 +12,12 @@ from dc_dask.cells.former import former_labels
 from dc_dask.cells.released import released_labels
 from dc_dask.cells.text import Labels, hash_texts, read_labels, to_arrow
 from dc_dask.cells.vectors import refuse_abridged
-from dc_dask.measures.channels import LEVEL_PLACES, Cells, Channel, Floats, LabelCells, NumberChannel
+from dc_dask.measures.channels import LEVEL_PLACES, Cells, Channel, LabelCells, NumberChannel
 from dc_dask.measures.identifiers import IdentifierMeasure
 from dc_dask.measures.labels import LabelMeasure
-from dc_dask.measures.measure import Hashes, label_hashes
+from dc_dask.measures.measure import label_hashes
 from dc_dask.measures.shapes import lengths_of, stems_of
+from dc_dask.stats.arrays import Floats, Hashes
 from dc_dask.stats.tallies import FIRST_VALUE
 
 _QUARTILES = np.array([0.25, 0.5, 0.75])

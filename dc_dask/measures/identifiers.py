@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from dc_dask.cells.text import Labels, read_labels, read_many_labels, to_arrow
 from dc_dask.cells.units import share_matching
-from dc_dask.measures.channels import Cells, Floats, LabelCells, LabelChannel
+from dc_dask.measures.channels import Cells, LabelCells, LabelChannel
 from dc_dask.measures.cuts import label_channel, number_channel
-from dc_dask.measures.measure import Hashes, Measure, Specimen, label_hashes
+from dc_dask.measures.measure import Measure, Specimen, label_hashes
 from dc_dask.measures.shapes import lengths_of, shapes_of, stems_of, without_digits
+from dc_dask.stats.arrays import Floats, Hashes
 
 # Identifiers hold a counter if this many of them share each stem, as in `order-1041`.
 _IDENTIFIERS_A_STEM = 4

@@ -11,8 +11,7 @@ from dc_dask.cells.text import Labels, hash_texts, is_null_word, is_text, read_l
 from dc_dask.cells.times import YEAR, compact_dates, epoch_ticks, is_timestamp, mostly_dates
 from dc_dask.cells.units import amount_parts, read_amounts, read_units, share_matching
 from dc_dask.cells.vectors import vector_width
-
-Floats = NDArray[np.float64]
+from dc_dask.stats.arrays import Floats
 
 KINDS = {
     "number": "holds numbers",

@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from dc_dask.cells.text import matches, read_labels, read_many_labels, to_arrow
 from dc_dask.cells.truths import spelling_of_truth, with_truths
-from dc_dask.measures.channels import OWN_LEVELS, Cells, ChannelKey, Floats, LabelCells, LabelChannel
+from dc_dask.measures.channels import OWN_LEVELS, Cells, ChannelKey, LabelCells, LabelChannel
 from dc_dask.measures.cuts import label_channel, number_channel
-from dc_dask.measures.measure import Hashes, Measure, Specimen, label_hashes, leading_direction
+from dc_dask.measures.measure import Measure, Specimen, label_hashes, leading_direction
 from dc_dask.measures.shapes import lengths_of, shapes_of
+from dc_dask.stats.arrays import Floats, Hashes
 from dc_dask.stats.tallies import FIRST_VALUE, GROUPS
 
 # With this share of labels that occur once, many are new in every batch, and their form must speak for them.

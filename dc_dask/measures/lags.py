@@ -7,9 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dc_dask.cells.times import DAY
-from dc_dask.measures.channels import ChannelKey, Floats, NumberChannel
+from dc_dask.measures.channels import ChannelKey, NumberChannel
 from dc_dask.measures.cuts import duration_channel
 from dc_dask.measures.measure import Measure
+from dc_dask.stats.arrays import Floats
 
 _FEWEST_ROWS = 20
 _MOST_COLUMNS = 30

@@ -138,10 +138,10 @@ class Layout(Struct, frozen=True, dict=True):
     def lines(self, keys: Iterable[ChannelKey]) -> NDArray[np.int64]:
         return np.array([self.grouped[key] for key in keys], np.int64)
 
-    def without_columns(self, columns: Collection[str]) -> "Layout":
+    def without_columns(self, columns: Collection[str]) -> Layout:
         return self.without({name for name in self.by_name if self.column_of(name) in columns})
 
-    def without(self, names: Collection[str]) -> "Layout":
+    def without(self, names: Collection[str]) -> Layout:
         """Without these measures, and all that rests on them."""
 
         def whole(keys: Iterable[ChannelKey]) -> bool:

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from dc_dask.measures.channels import Cells, ChannelKey, Floats, LabelCells
+from dc_dask.measures.channels import Cells, ChannelKey, LabelCells
 from dc_dask.measures.layout import Link, Pair
 from dc_dask.stats import signs
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.tallies import NULL
 
 _LINKS_A_CHANNEL = 2

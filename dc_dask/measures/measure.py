@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 
 from dc_dask.cells.numbers import read_numbers
 from dc_dask.cells.text import Labels, hash_texts, is_null_word, is_text, matches, read_labels, to_arrow
-from dc_dask.measures.channels import Cells, ChannelKey, Floats, LabelChannel, NumberChannel
+from dc_dask.measures.channels import Cells, ChannelKey, LabelChannel, NumberChannel
 from dc_dask.measures.cuts import presence_channel
-
-Hashes = NDArray[np.uint64]
+from dc_dask.stats.arrays import Floats, Hashes
 
 _NULL_HASH = np.uint64(1)
 

@@ -12,9 +12,10 @@ from dc_dask.cells.text import is_null_word, read_labels, to_arrow
 from dc_dask.cells.times import is_timestamp, mostly_dates, puts_day_first, read_seconds
 from dc_dask.cells.truths import with_truths
 from dc_dask.cells.units import read_amounts, read_units
-from dc_dask.measures.channels import Cells, Floats, LabelChannel
+from dc_dask.measures.channels import Cells, LabelChannel
 from dc_dask.measures.cuts import FLOAT32_ROUNDING, label_channel, number_channel
-from dc_dask.measures.measure import Hashes, Measure, Specimen, label_hashes, number_hashes
+from dc_dask.measures.measure import Measure, Specimen, label_hashes, number_hashes
+from dc_dask.stats.arrays import Floats, Hashes
 from dc_dask.stats.tallies import scramble
 
 _NEARLY_ALL = 0.99

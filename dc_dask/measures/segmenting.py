@@ -9,7 +9,8 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from dc_dask.cells.text import read_labels, to_arrow
-from dc_dask.measures.measure import Hashes, label_hashes
+from dc_dask.measures.measure import label_hashes
+from dc_dask.stats.arrays import Hashes
 from dc_dask.stats.tallies import scramble
 
 Value = str | int | float | bool | None
@@ -50,7 +51,7 @@ class Segmenting(Struct, frozen=True):
             raise ValueError("the segments are inconsistent")
 
     @classmethod
-    def empty(cls, columns: list[str], number: int = 1) -> "Segmenting":
+    def empty(cls, columns: list[str], number: int = 1) -> Segmenting:
         return cls(columns, np.zeros(0, np.uint64), [], number)
 
     @property
@@ -64,7 +65,7 @@ class Segmenting(Struct, frozen=True):
         is_known = np.append(self.ids[order], np.uint64(0))[at] == ids
         return np.where(is_known, np.append(order + 1, POOL)[at], POOL)
 
-    def extended(self, cells: Sequence[pd.Series], private: bool) -> "Segmenting":
+    def extended(self, cells: Sequence[pd.Series], private: bool) -> Segmenting:
         """With the segments that have enough of these rows, the largest first, as far as there is room."""
         ids, firsts, counts = np.unique(segment_ids(cells), return_index=True, return_counts=True)
         is_new = (counts >= FEWEST_ROWS) & (self.places(ids) == POOL)

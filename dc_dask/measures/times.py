@@ -18,10 +18,11 @@ from dc_dask.cells.times import (
     puts_day_first,
     read_seconds,
 )
-from dc_dask.measures.channels import Cells, Floats, LabelChannel, NumberChannel
+from dc_dask.measures.channels import Cells, LabelChannel, NumberChannel
 from dc_dask.measures.cuts import duration_channel, label_channel, range_channel
 from dc_dask.measures.kinds import is_constant_in_batches
-from dc_dask.measures.measure import Hashes, Measure, PresenceMeasure, Specimen, number_hashes
+from dc_dask.measures.measure import Measure, PresenceMeasure, Specimen, number_hashes
+from dc_dask.stats.arrays import Floats, Hashes
 
 # Times move on, so only those that lie this far from the reference's are taken for placeholders.
 _YEARS_OUT_OF_RANGE = 20
@@ -52,7 +53,7 @@ class TimeMeasure(Measure, frozen=True, kw_only=True, tag="time"):
     invalid_cells: ClassVar[str] = "values aren't times, or are defaults such as 1970-01-01"
 
     @staticmethod
-    def fit(specimen: Specimen) -> "TimeMeasure | PresenceMeasure":
+    def fit(specimen: Specimen) -> TimeMeasure | PresenceMeasure:
         column = specimen.cells
         try:
             day_first = puts_day_first(column)

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from dc_dask.cells.vectors import read_vectors, vector_width
-from dc_dask.measures.channels import Cells, ChannelKey, Floats
+from dc_dask.measures.channels import Cells, ChannelKey
 from dc_dask.measures.cuts import number_channel
-from dc_dask.measures.measure import Hashes, Measure, Specimen, bits_of, leading_direction
+from dc_dask.measures.measure import Measure, Specimen, bits_of, leading_direction
+from dc_dask.stats.arrays import Floats, Hashes
 from dc_dask.stats.tallies import hash_bytes
 
 Matrix = NDArray[np.float32]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -22,8 +22,6 @@ from dc_dask.sources.names import find_column, match_columns
 from dc_dask.sources.opening import paths_in
 from dc_dask.sources.source import Source
 from dc_dask.summaries.summary import Summary
-
-S = TypeVar("S")
 
 ScanFor = Callable[[Sequence[Hashable]], Scan[Summary]]
 SampleFor = Callable[[Sequence[Hashable]], Scan[Sample]]
@@ -63,7 +61,7 @@ class SplitTable:
     survey: Survey | None = None
 
     @classmethod
-    def of(cls, source: Source, batch_by: Hashable, period: str, progress: bool) -> "SplitTable":
+    def of(cls, source: Source, batch_by: Hashable, period: str, progress: bool) -> SplitTable:
         column = find_column(batch_by, source.columns)
         if column is None:
             raise ValueError(f"The table has no column {batch_by!r} to tell its batches apart.")
@@ -132,7 +130,7 @@ class SplitTable:
         is_whole = all(label in batches and batches[label].rows == count for label, count in rows.items())
         return batches if is_whole else self._read(self.source, scan, held)
 
-    def _read(self, source: Source, scan: Scan[S], held: Held) -> dict[str, Batch[S]]:
+    def _read[S](self, source: Source, scan: Scan[S], held: Held) -> dict[str, Batch[S]]:
         try:
             return run_job(source, as_job(self.batching.split(scan, held)), progress=self.progress)
         except AmbiguousDatesError:

@@ -129,7 +129,7 @@ def history_url(location: Location) -> sa.URL:
     if isinstance(location, sa.URL) or (isinstance(location, str) and "://" in location):
         try:
             url = sa.make_url(location)
-        except (sa.exc.ArgumentError, ValueError):
+        except sa.exc.ArgumentError, ValueError:
             raise ValueError("history is not a valid SQLAlchemy URL.") from None
     elif isinstance(location, str) and _CONNECTION_STRING.search(location):
         raise ValueError(

@@ -45,7 +45,7 @@ class FixedStandard:
 
     def read(
         self, arrivals: Arrivals, history: History, *, record: bool
-    ) -> tuple[Iterator[dict[Any, Arrival]], "FixedStandard"]:
+    ) -> tuple[Iterator[dict[Any, Arrival]], FixedStandard]:
         return arrivals.summarize(self._scan, held_batches(self._baseline.contents.layout)), self
 
     def judge(self, summary: Summary, placed: Row, ledger: Ledger) -> Row:

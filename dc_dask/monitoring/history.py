@@ -97,13 +97,13 @@ class History:
             return connection.scalar(query)
 
     @contextmanager
-    def reading(self, period: Period) -> Iterator["Ledger"]:
+    def reading(self, period: Period) -> Iterator[Ledger]:
         """The period as it stands, which is empty if it has not started."""
         with self.database.reading() as connection:
             yield Ledger(connection, self.monitor, self._numbers(connection).get(period.baseline, 0))
 
     @contextmanager
-    def recording(self, period: Period) -> Iterator["Ledger"]:
+    def recording(self, period: Period) -> Iterator[Ledger]:
         """The period, which starts now if it is new, with other writers locked out."""
         with self.database.writing(self.monitor) as connection:
             numbers = self._numbers(connection)

@@ -84,7 +84,7 @@ class LearningStandard:
 
     def read(
         self, arrivals: Arrivals, history: History, *, record: bool, learning: bool = False
-    ) -> tuple[Iterator[dict[Any, Arrival]], "Learner"]:
+    ) -> tuple[Iterator[dict[Any, Arrival]], Learner]:
         setup = self._fitted(arrivals, history, record)
         layout = setup.layout or _NOTHING
         settings = self._settings.for_layout(layout) if setup.layout else self._settings

@@ -25,6 +25,6 @@ def stamp_files(locations: Sequence[Location]) -> str | None:
     """One stamp for all of their files, none of which is opened."""
     try:
         versions = {file.path: version_of(file) for file in find_files(locations)}
-    except (OSError, ValueError):  # reading them meets the same error, and records it
+    except OSError, ValueError:  # reading them meets the same error, and records it
         return None
     return hashlib.sha256(ascii(versions).encode()).hexdigest() if all(versions.values()) else None

@@ -14,7 +14,7 @@ class Compressed(bytes):
     """Bytes as a `Deflated` column holds them, which any thread can get ready."""
 
     @classmethod
-    def of(cls, value: bytes) -> "Compressed":
+    def of(cls, value: bytes) -> Compressed:
         return value if isinstance(value, cls) else cls(zlib.compress(value, 3))
 
 

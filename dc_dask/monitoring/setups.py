@@ -39,7 +39,7 @@ class Setup(msgspec.Struct, frozen=True):
     segment_by: list[str] = []
     segmentings: int = 0
 
-    def choosing(self, given: Choices, period: str | None) -> "Setup":
+    def choosing(self, given: Choices, period: str | None) -> Setup:
         changes: dict[str, Any] = {"period": period or self.period}
         for name in ("columns", "ignore", "key", "segment_by", "private"):
             if (value := getattr(given, name)) is not None:
@@ -49,7 +49,7 @@ class Setup(msgspec.Struct, frozen=True):
             changes["types"] = {str(name): kind for name, kind in given.types.items()}
         return msgspec.structs.replace(self, **changes)
 
-    def fitted(self, arrivals: Arrivals, latest: PastBatch | None, seed: int) -> "Setup":
+    def fitted(self, arrivals: Arrivals, latest: PastBatch | None, seed: int) -> Setup:
         """With a layout that covers the arrivals' columns. `latest` is the last batch that was good."""
         draws: list[Drawn] = []
 
@@ -61,7 +61,7 @@ class Setup(msgspec.Struct, frozen=True):
         layout = self._measured(arrivals, draw, latest, seed)
         return self if layout is None else self._segmented(layout, arrivals, draw, latest)
 
-    def _segmented(self, layout: Layout, arrivals: Arrivals, draw: Draw, latest: PastBatch | None) -> "Setup":
+    def _segmented(self, layout: Layout, arrivals: Arrivals, draw: Draw, latest: PastBatch | None) -> Setup:
         """A segment gets a place of its own once a good batch has had enough of it."""
         columns = (
             Watched.of(self.choices, [*layout.columns, *layout.ignored]).segment_by if self.segment_by else []

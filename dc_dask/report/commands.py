@@ -5,7 +5,7 @@ import shlex
 
 from dc_dask.report.text import visible
 
-# Apprise escapes text for some chats only, and its older releases even restore Slack's <!channel>.
+# Apprise escapes text for some chats only.
 _CHAT_MARKUP = {
     r"<(?! )": "‹",
     r">": "›",

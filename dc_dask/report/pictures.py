@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from dc_dask.measures.channels import FIRST_RARE, ChannelKey, Floats, LabelChannel, NumberChannel
+from dc_dask.measures.channels import FIRST_RARE, ChannelKey, LabelChannel, NumberChannel
 from dc_dask.measures.layout import Layout, Pair
 from dc_dask.report.sentences import shows_cells
 from dc_dask.report.text import duration, number
 from dc_dask.signals.findings import Finding
 from dc_dask.signals.reference import Comparison, bounds_of
 from dc_dask.signals.reference_changes import label_shares
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.tallies import FIRST_VALUE, GROUPS, INVALID
 
 Chart = dict[str, Any]

@@ -36,7 +36,7 @@ class Calendar:
     is_dated: bool
 
     @classmethod
-    def of(cls, found: Iterable[str], period: str) -> "Calendar":
+    def of(cls, found: Iterable[str], period: str) -> Calendar:
         labels = sorted(set(found) - {NO_BATCH}, key=label_order)
         starts = {label: start for label in labels if (start := start_of(label)) is not None}
         if 2 * len(starts) <= len(labels):

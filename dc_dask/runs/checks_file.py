@@ -229,5 +229,5 @@ def _timezone(entry: Entry) -> ZoneInfo:
     name = entry.text()
     try:
         return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         raise ValueError(f"`timezone` takes a name such as UTC or Europe/Berlin, not {name!r}.") from None

@@ -9,14 +9,11 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
-
-T = TypeVar("T")
 
 MAX_BYTES = 2**20
 MAX_MERGED_KEYS = 10_000  # merges of merges grow exponentially, and one can name itself
@@ -51,7 +48,7 @@ class Entry:
         return _place(self.file, self.node.start_mark.line, self.node.start_mark.column)
 
     @property
-    def at_key(self) -> "Entry":
+    def at_key(self) -> Entry:
         return replace(self, node=self.key_node or self.node)
 
     @property
@@ -80,13 +77,13 @@ class Entry:
         is_bare = isinstance(self.node, ScalarNode) and not self.node.style
         return _TRUTHS.get(self.node.value.lower()) if is_bare else None
 
-    def each(self, read: Callable[["Entry"], T]) -> list[T]:
+    def each[T](self, read: Callable[[Entry], T]) -> list[T]:
         """The items of a list. One value is a list of one."""
         if not isinstance(self.node, SequenceNode):
             return [read(self)]
         return [read(Entry(self.file, node, self.key)) for node in self.node.value]
 
-    def entries(self) -> dict[str, "Entry"]:
+    def entries(self) -> dict[str, Entry]:
         """A mapping's own entries, and those that `<<` merges into it."""
         found: dict[str, Entry] = {}
         waiting, visited = [self], 0
@@ -109,7 +106,7 @@ class Entry:
         hint = f"Did you mean `{close[0]}`?" if close else f"The keys are {', '.join(known)}."
         raise self.at_key.error(f"Unknown key {self.key!r}. {advice or hint}")
 
-    def _own_entries(self) -> dict[str, "Entry"]:
+    def _own_entries(self) -> dict[str, Entry]:
         self._require(MappingNode, "keys with values, as in `key: value`")
         own: dict[str, Entry] = {}
         for key_node, node in self.node.value:

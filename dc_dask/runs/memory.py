@@ -23,7 +23,7 @@ class Seen(msgspec.Struct, frozen=True, omit_defaults=True):
     checksum: str | None = None
     stamp: str | None = None
 
-    def is_same(self, other: "Seen | None") -> bool:
+    def is_same(self, other: Seen | None) -> bool:
         return other is not None and self.checksum is not None and self.checksum == other.checksum
 
 
@@ -51,7 +51,7 @@ class Alarm(msgspec.Struct, frozen=True):
     batches: list[str] = []
     causes: list[Cause] = []
 
-    def continues(self, other: "Alarm") -> bool:
+    def continues(self, other: Alarm) -> bool:
         """Incidents have no id: late batches and repairs move their ends, and can split them."""
         if self.kind != other.kind or self.kind == "error":
             return self.kind == other.kind

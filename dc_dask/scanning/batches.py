@@ -3,7 +3,7 @@
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -16,11 +16,9 @@ from dc_dask.sources.source import Source, with_bad_lines_placed
 
 __all__ = ["MAX_BATCHES", "NO_BATCH", "Batch", "Batching", "Held", "label_order"]
 
-S = TypeVar("S")
-
 
 @dataclass(frozen=True)
-class Batch(Generic[S]):
+class Batch[S]:
     """`summary` is None for a batch that was only counted."""
 
     rows: int
@@ -78,13 +76,13 @@ class Batching:
             np.array([(label_order(name) <= label_order(last)) == is_past for name in names])[indices]
         ]
 
-    def split(self, scan: Scan[S], held: Held) -> Scan[dict[str, Batch[S]]]:
+    def split[S](self, scan: Scan[S], held: Held) -> Scan[dict[str, Batch[S]]]:
         """The scan with a count for each batch, and a summary for those that are `held`."""
         summarize, merge = partial(self._summarize, scan, held), partial(self._merge, scan, held)
         labels = scan.labels - {self.column}
         return Scan([*scan.columns, self.column], summarize, merge, scan.numbered, scan.select, labels)
 
-    def _summarize(self, scan: Scan[S], held: Held, block: pd.DataFrame) -> dict[str, Batch[S]]:
+    def _summarize[S](self, scan: Scan[S], held: Held, block: pd.DataFrame) -> dict[str, Batch[S]]:
         indices, names = self.labels(block)
         sizes = np.bincount(indices, minlength=len(names))
         wanted = self._chosen([name for name, size in zip(names, sizes, strict=True) if size], held)
@@ -96,7 +94,7 @@ class Batching:
             if size
         }
 
-    def _merge(
+    def _merge[S](
         self, scan: Scan[S], held: Held, earlier: dict[str, Batch[S]], later: dict[str, Batch[S]]
     ) -> dict[str, Batch[S]]:
         merged = earlier | later

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial, reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 from dask.task_spec import TaskRef
@@ -17,16 +17,13 @@ from dc_dask.scanning.scans import Job, Scan
 from dc_dask.sources.opening import open_source
 from dc_dask.sources.source import IN_FILE, ChangedWhileReadError, Source
 
-K = TypeVar("K")
-R = TypeVar("R")
-S = TypeVar("S")
-Finish = Callable[[S], S]
+type Finish[S] = Callable[[S], S]
 
 # These are the fault of one source. Anything else, such as a lost worker, stops the whole run.
 UNREADABLE = (ValueError, OSError)
 
 
-def run_job(table: Any, job: Job[R], *, progress: bool = False) -> R:
+def run_job[R](table: Any, job: Job[R], *, progress: bool = False) -> R:
     """Run one job on a table."""
     (outcome,) = run_jobs(table, [job], progress=progress)
     if isinstance(outcome, Exception):
@@ -63,7 +60,7 @@ def run_jobs(table: Any, jobs: Sequence[Job[Any]], *, progress: bool = False) ->
     return outcomes
 
 
-def scan_each(
+def scan_each[K, S](
     reads: Mapping[K, tuple[Source, Scan[S]]], finish: Finish[S] | None = None, *, progress: bool = False
 ) -> dict[K, S | Exception]:
     """Each source's summary, or the error that made it unreadable, from one computation if none is.
@@ -98,7 +95,7 @@ def _read(source: Source, scans: Scans, progress: bool) -> Outcomes:
     return _read_here(source, scans)
 
 
-def _read_together(
+def _read_together[S](
     reads: list[tuple[Source, Scan[S]]], finish: Finish[S] | None, progress: bool
 ) -> list[S | Exception]:
     if len(reads) <= 1:
@@ -113,7 +110,7 @@ def _read_together(
     ]
 
 
-def _finished(finish: Finish[S] | None, outcomes: Outcomes) -> S | Exception:
+def _finished[S](finish: Finish[S] | None, outcomes: Outcomes) -> S | Exception:
     (outcome,) = outcomes
     return outcome if finish is None or isinstance(outcome, Exception) else finish(outcome)
 

@@ -7,18 +7,15 @@ after another and returns a result.
 from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import pandas as pd
 
 from dc_dask.sources.source import Select
 
-S = TypeVar("S")
-R = TypeVar("R")
-
 
 @dataclass(frozen=True)
-class Scan(Generic[S]):
+class Scan[S]:
     """One read of a table.
 
     `summarize(block)` gets at least `columns`, and at least one block, which may be empty. With
@@ -35,15 +32,15 @@ class Scan(Generic[S]):
     labels: frozenset[Hashable] = frozenset()
 
 
-Steps = Generator[Scan[Any], Any, R]
-Job = Callable[[Sequence[Hashable]], Steps[R]]
+type Steps[R] = Generator[Scan[Any], Any, R]
+type Job[R] = Callable[[Sequence[Hashable]], Steps[R]]
 """Given the table's column names, yields scans, is sent their merged summaries, and returns a result.
 
 The error that stops a scan is raised in the job.
 """
 
 
-def as_job(scan: Scan[S]) -> Job[S]:
+def as_job[S](scan: Scan[S]) -> Job[S]:
     """The job whose result is the scan's summary."""
 
     def job(columns: Sequence[Hashable]) -> Steps[S]:
@@ -52,7 +49,7 @@ def as_job(scan: Scan[S]) -> Job[S]:
     return job
 
 
-def where(job: Job[R], select: Select, columns: Iterable[Hashable]) -> Job[R]:
+def where[R](job: Job[R], select: Select, columns: Iterable[Hashable]) -> Job[R]:
     """The job on only the rows that `select(block)` keeps; `columns` are those that `select` reads."""
     extra = list(columns)
 

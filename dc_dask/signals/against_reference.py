@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from dc_dask.measures.channels import IS_NULL, IS_PRESENT, Channel, ChannelKey, Event, Floats
+from dc_dask.measures.channels import IS_NULL, IS_PRESENT, Channel, ChannelKey, Event
 from dc_dask.measures.layout import Pair
 from dc_dask.signals import reference_changes as changes
 from dc_dask.signals.findings import Change, Finding, Kind
@@ -20,6 +20,7 @@ from dc_dask.signals.patterns import pattern_signals
 from dc_dask.signals.reference import Comparison
 from dc_dask.signals.reference_kernels import kernel_signals
 from dc_dask.stats import fisher
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.tallies import INVALID, NULL, rows_with
 
 Events = NDArray[np.int64]

@@ -8,17 +8,18 @@ from typing import ClassVar
 import numpy as np
 from msgspec import Struct
 
-from dc_dask.measures.channels import ChannelKey, Floats
+from dc_dask.measures.channels import ChannelKey
 from dc_dask.measures.layout import Pair
 from dc_dask.signals.bands import Bands, draw_bands
 from dc_dask.signals.findings import Change, Finding, Trace
-from dc_dask.signals.forecasts import RECENT, Mask
+from dc_dask.signals.forecasts import RECENT
 from dc_dask.signals.judge import Outcome, Signal, Terms
 from dc_dask.signals.metrics import Metric, Side
 from dc_dask.signals.series import Readings, Series
 from dc_dask.signals.window import Timeline
 from dc_dask.signals.window_kernels import window_kernels
 from dc_dask.stats import fisher
+from dc_dask.stats.arrays import Floats, Mask
 
 # Today's batch must differ from the whole window, from the recent batches, or from those of a season.
 # The whole window is the largest of these pools, and gets this part of the level.

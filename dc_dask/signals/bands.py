@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from dc_dask.measures.channels import Floats
-from dc_dask.signals.forecasts import RECENT, Forecasts, Mask, forecast, last_of, median, quantile
+from dc_dask.signals.forecasts import RECENT, Forecasts, forecast, last_of, median, quantile
 from dc_dask.signals.series import Series
 from dc_dask.signals.window import Timeline
+from dc_dask.stats.arrays import Floats, Mask
 
 # A batch this much smaller than usual is too noisy to say how far good ones stray.
 _SMALLEST_COUNTED_SIZE = 1 / 4

@@ -3,12 +3,13 @@
 import numpy as np
 from msgspec.structs import replace
 
-from dc_dask.measures.channels import Floats, LabelChannel
+from dc_dask.measures.channels import LabelChannel
 from dc_dask.measures.layout import Link, Pair
 from dc_dask.signals.forecasts import median
 from dc_dask.signals.judge import Family
 from dc_dask.signals.metrics import FAULT, Leeway, Metric, Share, Side, Size
 from dc_dask.signals.window import Places, Timeline
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.tallies import GROUPS, INVALID, NULL, scramble
 from dc_dask.summaries import keys
 from dc_dask.summaries.summary import Summary

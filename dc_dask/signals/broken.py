@@ -6,14 +6,14 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from dc_dask.measures.channels import Floats
 from dc_dask.measures.layout import Layout
 from dc_dask.signals.against_window import finding_of
 from dc_dask.signals.bands import draw_bands, stack
 from dc_dask.signals.findings import Change, Finding
-from dc_dask.signals.forecasts import RECENT, Mask, forecast, quantile
+from dc_dask.signals.forecasts import RECENT, forecast, quantile
 from dc_dask.signals.series import Series, read_timeline
 from dc_dask.signals.window import Timeline, Window
+from dc_dask.stats.arrays import Floats, Mask
 
 # Among fewer batches there is no telling which is the odd one.
 _FEWEST_TO_COMPARE = 5

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 from msgspec import structs
 
-from dc_dask.measures.channels import Channel, Floats
+from dc_dask.measures.channels import Channel
 from dc_dask.measures.segmenting import POOL
 from dc_dask.signals.against_window import BandSignal
 from dc_dask.signals.bands import draw_bands
@@ -25,6 +25,7 @@ from dc_dask.signals.segment_metrics import (
 from dc_dask.signals.segment_peers import unusual_cells
 from dc_dask.signals.series import Series
 from dc_dask.signals.window import Places, Timeline
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.tallies import INVALID
 from dc_dask.summaries import keys
 from dc_dask.summaries.segments import stored_key, watched_channels

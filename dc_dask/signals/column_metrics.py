@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from dc_dask.cells.times import DAY
-from dc_dask.measures.channels import Floats, NumberChannel
+from dc_dask.measures.channels import NumberChannel
 from dc_dask.signals.judge import Family
 from dc_dask.signals.metrics import FAULT, MIX, Leeway, Metric, Quantile, Share, Side
 from dc_dask.signals.tracks import COMMON_SHARE, Track, before_each, runner_up
+from dc_dask.stats.arrays import Floats
 from dc_dask.summaries.profile import MEDIAN, RANKS, rank_of
 from dc_dask.summaries.summarizing import Cell
 

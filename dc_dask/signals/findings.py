@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 from dc_dask.measures.channels import ChannelKey
 from dc_dask.measures.fields import is_within, path_of
@@ -23,7 +23,6 @@ Kind = Literal[
     "stale",
 ]
 Unit = Literal["share", "number", "rows", "duration"]
-Item = TypeVar("Item")
 
 BAD_LINES_SIGNAL = "lines"
 _WHOLE_BATCH = ""
@@ -73,7 +72,7 @@ class Cause(NamedTuple):
         return any(is_within(name, own) for own in self.columns for name in columns)
 
 
-class ByColumn(Generic[Item]):
+class ByColumn[Item]:
     """Holds what is about some columns, so that a wide table need not compare everything with everything."""
 
     def __init__(self, entries: Iterable[tuple[tuple[str, ...], Item]]) -> None:
@@ -117,9 +116,7 @@ class Finding:
         return Cause(self.kind, self.columns)
 
     @classmethod
-    def of_channel(
-        cls, layout: Layout, key: ChannelKey, kind: Kind, signal: str, change: Change
-    ) -> "Finding":
+    def of_channel(cls, layout: Layout, key: ChannelKey, kind: Kind, signal: str, change: Change) -> Finding:
         """`kind` is the signal's on a number. On other channels, a change in values has its own kind."""
         if len(columns := layout.names_behind(key)) > 1:
             return cls("relationship", columns, signal=signal, change=change, subject=key)
@@ -129,11 +126,11 @@ class Finding:
         return cls(kind, (key.column,), signal=signal, change=change, subject=key)
 
     @classmethod
-    def of_pair(cls, pair: Pair, signal: str, change: Change | None = None) -> "Finding":
+    def of_pair(cls, pair: Pair, signal: str, change: Change | None = None) -> Finding:
         change = change or Change("changed, though neither column alone did")
         return cls("relationship", pair.columns, signal=signal, change=change, subject=pair)
 
     @classmethod
-    def of_rows(cls, signal: str) -> "Finding":
+    def of_rows(cls, signal: str) -> Finding:
         change = Change("Whole rows changed, though no single column or pair did")
         return cls("relationship", signal=signal, change=change)

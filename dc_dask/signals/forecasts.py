@@ -8,10 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dc_dask.measures.channels import Floats
 from dc_dask.signals.window import Season
-
-Mask = NDArray[np.bool_]
+from dc_dask.stats.arrays import Floats, Mask
 
 # The median of this many recent readings follows a change in two batches, and ignores a single odd one.
 RECENT = 3

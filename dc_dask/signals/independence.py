@@ -9,7 +9,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from dc_dask.measures.channels import Floats
 from dc_dask.measures.layout import Layout, Pair
 from dc_dask.signals.findings import Change, Finding
 from dc_dask.signals.judge import Family, Outcome, Signal, Terms
@@ -18,6 +17,7 @@ from dc_dask.signals.patterns import grids_of, group_counts
 from dc_dask.signals.reference import Reference
 from dc_dask.signals.settings import Settings
 from dc_dask.stats import decision, fisher
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.kernel_rule import KernelRule, MakeLaw
 from dc_dask.stats.laws import Law, in_canonical_order, row_hsic_law, table_hsic_law
 from dc_dask.stats.patterns import Links, linked_cells, promising

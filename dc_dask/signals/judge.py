@@ -62,7 +62,7 @@ class Terms(Struct, frozen=True):
     seed: tuple[int, int]
     found: set[frozenset[str]]
 
-    def unless_settled(self, signal: "Signal", law: MakeLaw | None) -> MakeLaw:
+    def unless_settled(self, signal: Signal, law: MakeLaw | None) -> MakeLaw:
         """No law if some of its columns are named already, when permutations would add nothing but cost."""
 
         def make() -> Law | None:

@@ -9,10 +9,11 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from dc_dask.measures.channels import Channel, ChannelKey, Floats
+from dc_dask.measures.channels import Channel, ChannelKey
 from dc_dask.signals.findings import Finding
 from dc_dask.signals.judge import Outcome, Signal, Terms
 from dc_dask.stats import decision
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.kernel_rule import KernelRule, MakeLaw
 from dc_dask.stats.laws import typical_mmd
 from dc_dask.stats.tallies import GROUPS, LEVELS, NULL

@@ -8,11 +8,11 @@ import numpy as np
 from msgspec import Struct
 
 from dc_dask.cells.times import DAY
-from dc_dask.measures.channels import Floats
 from dc_dask.measures.times import TIME_OF_DAY
 from dc_dask.signals.findings import Kind, Unit
 from dc_dask.signals.judge import Family
 from dc_dask.signals.tracks import Track
+from dc_dask.stats.arrays import Floats
 from dc_dask.summaries.profile import RANKS
 
 # Counts are whole, so a band that expects a third of a row is met by none.

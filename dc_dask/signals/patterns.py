@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from dc_dask.measures.channels import GROUP_PLACES, Channel, ChannelKey, Codes, Floats
+from dc_dask.measures.channels import GROUP_PLACES, Channel, ChannelKey, Codes
 from dc_dask.measures.layout import Pair
 from dc_dask.signals import reference_changes as changes
 from dc_dask.signals.chunks import in_chunks
@@ -16,6 +16,7 @@ from dc_dask.signals.judge import Family, Outcome, Signal, Terms
 from dc_dask.signals.kernels import MmdSignal, Sizes, columns_of
 from dc_dask.signals.reference import Comparison, Stacks
 from dc_dask.stats import fisher
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.laws import in_canonical_order, row_mmd_law
 from dc_dask.stats.patterns import ONE_CELL, Grids, Rises, promising, risen_cells
 from dc_dask.stats.tallies import FIRST_VALUE, GROUPS, NULL

@@ -9,9 +9,10 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dc_dask.measures.channels import ChannelKey, Codes, Event, Floats, NumberChannel
+from dc_dask.measures.channels import ChannelKey, Codes, Event, NumberChannel
 from dc_dask.measures.layout import Layout, Pair
 from dc_dask.signals.kernels import Sizes
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.tallies import FIRST_VALUE, NULL, rows_with
 from dc_dask.summaries import keys
 from dc_dask.summaries.profile import MEDIAN, Quantiles
@@ -41,7 +42,7 @@ class Reference(Struct, frozen=True):
     has_patterns: bool = False
 
     @classmethod
-    def of(cls, layout: Layout, whole: Summary, aside: Summary) -> "Reference":
+    def of(cls, layout: Layout, whole: Summary, aside: Summary) -> Reference:
         """The rows set aside are subtracted, not skipped: a second read may bring them in another order."""
         tested: dict[str, Sum | Counts | Quantiles | KeptRows] = {}
         for key, state in aside.sums().items():
@@ -72,7 +73,7 @@ class Reference(Struct, frozen=True):
     def aside_summary(self) -> Summary:
         return Summary(self.rows - self.tested_rows, self.aside)
 
-    def compact(self) -> "Reference":
+    def compact(self) -> Reference:
         tested = {
             key: state.compact() if isinstance(state, Sum) else state for key, state in self.tested.items()
         }
@@ -118,7 +119,7 @@ class Stacks(NamedTuple):
     tested: Floats
     aside: Floats
 
-    def take(self, lines: Sequence[int]) -> "Stacks":
+    def take(self, lines: Sequence[int]) -> Stacks:
         return Stacks(*(side.take(lines, axis=0) for side in self))
 
 

@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import replace
 
-from dc_dask.measures.channels import FIRST_RARE, Channel, Floats, LabelChannel, NumberChannel
+from dc_dask.measures.channels import FIRST_RARE, Channel, LabelChannel, NumberChannel
 from dc_dask.signals import column_metrics
-from dc_dask.signals.forecasts import Mask
 from dc_dask.signals.metrics import MIX, Leeway, Metric, Share, Side
 from dc_dask.signals.tracks import Track
 from dc_dask.signals.window import Places, Timeline
+from dc_dask.stats.arrays import Floats, Mask
 from dc_dask.stats.tallies import FIRST_VALUE, GROUPS, INVALID, NULL
 from dc_dask.summaries.profile import RANKS
 from dc_dask.summaries.segments import SEGMENT_RANKS, bounds_of_bins, is_ranked

@@ -7,9 +7,10 @@ import math
 
 import numpy as np
 
-from dc_dask.measures.channels import Channel, Floats, NumberChannel
-from dc_dask.signals.forecasts import Mask, median
+from dc_dask.measures.channels import Channel, NumberChannel
+from dc_dask.signals.forecasts import median
 from dc_dask.signals.metrics import FAULT
+from dc_dask.stats.arrays import Floats, Mask
 from dc_dask.stats.tallies import FIRST_VALUE, INVALID, NULL
 from dc_dask.summaries.segments import SEGMENT_RANKS, bounds_of_bins, is_ranked
 

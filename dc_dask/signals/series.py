@@ -27,7 +27,7 @@ class Series(Struct, frozen=True, gc=False):
     places: Places
     columns: tuple[str, ...]
     subject: Subject
-    before: "Series | None"
+    before: Series | None
 
     @property
     def name(self) -> str:

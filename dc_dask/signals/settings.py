@@ -37,7 +37,7 @@ class Settings:
         """How many of a table's rows may be bad, whatever their columns."""
         return self.share * rows + (self.rows or 0)
 
-    def for_layout(self, layout: Layout) -> "Settings":
+    def for_layout(self, layout: Layout) -> Settings:
         """With the layout's own name for each column that has its own tolerance, and for each field in it."""
         own: dict[str, float] = {}
         for given, share in sorted(self.by_column.items(), key=lambda item: len(item[0])):

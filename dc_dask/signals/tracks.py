@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from dc_dask.measures.channels import Channel, Floats, LabelChannel, NumberChannel
+from dc_dask.measures.channels import Channel, LabelChannel, NumberChannel
 from dc_dask.measures.measure import Measure
 from dc_dask.signals.window import Places, Timeline
+from dc_dask.stats.arrays import Floats, Hashes
 from dc_dask.summaries import keys
 from dc_dask.summaries.profile import RANKS, fewest_rows_kept, rank_of
-from dc_dask.summaries.states import Counts, Hashes
+from dc_dask.summaries.states import Counts
 from dc_dask.summaries.summarizing import Cell
 
 # A value that never has this share of a batch could not be seen to come or go.

@@ -11,10 +11,10 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from dc_dask.cells.times import DAY
-from dc_dask.measures.channels import Floats
 from dc_dask.measures.layout import Layout
 from dc_dask.scanning.periods import SECONDS, WORDS, bounds_of
 from dc_dask.signals.findings import ByColumn, Cause
+from dc_dask.stats.arrays import Floats
 from dc_dask.summaries import keys
 from dc_dask.summaries.profile import MEDIAN, Profile, Quantiles
 
@@ -83,7 +83,7 @@ class Season:
     groups: NDArray[np.integer]
     name: str
 
-    def until(self, place: int) -> "Season":
+    def until(self, place: int) -> Season:
         return Season(self.groups[: place + 1], self.name)
 
 

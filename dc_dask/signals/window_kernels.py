@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dc_dask.measures.channels import Channel, ChannelKey, Floats, NumberChannel
+from dc_dask.measures.channels import Channel, ChannelKey, NumberChannel
 from dc_dask.signals.chunks import in_chunks
 from dc_dask.signals.findings import Change, Finding
 from dc_dask.signals.judge import Family
 from dc_dask.signals.kernels import WHOLE_ROW, ColumnKernels, MmdSignal, PairKernels, Sizes, columns_of
 from dc_dask.signals.window import LEARNING_BATCHES, Timeline
 from dc_dask.stats import decision
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.tallies import FIRST_VALUE
 from dc_dask.summaries import keys
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from dc_dask.cells.text import is_null_word, read_labels, to_arrow
 from dc_dask.cells.times import DAY, read_seconds
+from dc_dask.stats.arrays import Floats
 
-Floats = NDArray[np.float64]
 Labelled = tuple[NDArray[np.integer], list[str]]
 """Each cell's index among the labels, and the labels, of which one is `NO_BATCH`."""
 

@@ -17,8 +17,8 @@ from dc_dask.cells.numbers import LARGEST_EXACT_FLOAT, read_numbers
 from dc_dask.cells.text import to_arrow
 from dc_dask.cells.times import DAY, is_timestamp, needs_day_order, puts_day_first, read_seconds
 from dc_dask.sources.calendar import NO_BATCH, YEARS_1_TO_9999, is_time, start_of, value_labels
+from dc_dask.stats.arrays import Mask
 
-Mask = NDArray[np.bool_]
 Number = int | float
 
 BIGINTS = range(-(2**63), 2**63)
@@ -89,7 +89,7 @@ class Among:
     labels: tuple[str, ...]
 
     @classmethod
-    def of(cls, column: Hashable, values: Iterable[Any]) -> "Among":
+    def of(cls, column: Hashable, values: Iterable[Any]) -> Among:
         if isinstance(values, str | bytes) or not isinstance(values, Iterable):
             raise TypeError(f"`values` is a collection, such as [{values!r}].")
         cells = list(values)

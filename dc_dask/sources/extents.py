@@ -16,7 +16,6 @@ from dc_dask.sources.calendar import (
     HOUR,
     MAX_BATCHES,
     NO_BATCH,
-    Floats,
     are_times,
     is_time,
     label_of,
@@ -24,8 +23,9 @@ from dc_dask.sources.calendar import (
     periods_of,
     value_labels,
 )
-from dc_dask.sources.conditions import Among, Condition, Mask, NumberRange, TimeRange
+from dc_dask.sources.conditions import Among, Condition, NumberRange, TimeRange
 from dc_dask.sources.stamps import Stamps, digest
+from dc_dask.stats.arrays import Floats, Mask
 
 _AMOUNTS = (int, float, Decimal)
 
@@ -43,11 +43,11 @@ class Extent:
     is_constant: bool
 
     @classmethod
-    def constant(cls, cell: Any) -> "Extent":
+    def constant(cls, cell: Any) -> Extent:
         return cls(cell, cell, has_nulls=cell is None, is_constant=True)
 
     @classmethod
-    def of(cls, low: Any, high: Any, *, has_nulls: bool) -> "Extent | None":
+    def of(cls, low: Any, high: Any, *, has_nulls: bool) -> Extent | None:
         """From statistics, which may cut times to the millisecond, and may leave out or be spoilt by NaN."""
         if low is None and high is None:
             return cls.constant(None)

@@ -24,10 +24,9 @@ def block_rows(columns: Sequence[Hashable]) -> int:
 
 
 def record_blocks(records: Iterable[Sequence[Any]], columns: Sequence[Hashable]) -> Iterator[pd.DataFrame]:
-    rows = map(tuple, records)
-    while block := list(itertools.islice(rows, block_rows(columns))):
+    for block in itertools.batched(map(tuple, records), block_rows(columns), strict=False):
         # Any type that pandas inferred would depend on the block: one null turns long codes into floats.
-        objects = pd.DataFrame(block, columns=list(columns), dtype=object)
+        objects = pd.DataFrame(list(block), columns=list(columns), dtype=object)
         yield pd.DataFrame({name: _typed(cells) for name, cells in objects.items()}, copy=False)
 
 

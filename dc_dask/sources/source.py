@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,12 +18,10 @@ from dc_dask.sources.conditions import Among, Condition, TimeRange, range_of
 from dc_dask.sources.names import require_columns
 from dc_dask.sources.stamps import Stamps, digest
 
-S = TypeVar("S")
-
 Select = Callable[[pd.DataFrame], pd.DataFrame]
 Part = Any
 """An argument of a task, which reaches the task as an iterable of blocks."""
-Summarize = Callable[[int, Iterable[pd.DataFrame]], S]
+type Summarize[S] = Callable[[int, Iterable[pd.DataFrame]], S]
 """Summarises the blocks of the partition with this number."""
 
 BAD_LINE = "\0bad line"
@@ -74,11 +72,11 @@ class Source:
         """Whether a part is read anew by each task that takes it, and never held whole."""
         return False
 
-    def encoding(self, columns: Collection[Hashable]) -> "Source":
+    def encoding(self, columns: Collection[Hashable]) -> Source:
         """The same rows. If it stores these columns dictionary-encoded, it may hand them over so."""
         return self
 
-    def steady(self) -> AbstractContextManager["Source"]:
+    def steady(self) -> AbstractContextManager[Source]:
         """The table held still, so that it can be cut into parts. Their tasks must end within the context.
 
         Where a writer can't be kept out, a task or the context's exit raises `ChangedWhileReadError`.
@@ -90,7 +88,7 @@ class Source:
         """Whether `fold` runs on machines of the source's own, and so on more than one partition."""
         return False
 
-    def fold(self, columns: list[Hashable], summarize: Summarize[S], merge: Callable[[S, S], S]) -> S:
+    def fold[S](self, columns: list[Hashable], summarize: Summarize[S], merge: Callable[[S, S], S]) -> S:
         """The summaries of its partitions, merged in order, without Dask."""
         return summarize(0, self.blocks(columns))
 
@@ -103,11 +101,11 @@ class Source:
 
     # Filtering
 
-    def where(self, select: Select, columns: Iterable[Hashable]) -> "Source":
+    def where(self, select: Select, columns: Iterable[Hashable]) -> Source:
         """Only the rows that `select(block)` keeps; `columns` are those that it reads."""
         return _Filtered(self, select, list(columns))
 
-    def between(self, column: Hashable, start: Any = None, stop: Any = None) -> "Source":
+    def between(self, column: Hashable, start: Any = None, stop: Any = None) -> Source:
         """Only the rows with `start <= cell < stop`. Either end may be None.
 
         The bounds are numbers, text, or times: dates, timestamps or text such as "2024-04-01T06:00". Times go
@@ -116,16 +114,16 @@ class Source:
         own = self._own_name(column)
         return self if start is None and stop is None else self.meeting(range_of(own, start, stop))
 
-    def among(self, column: Hashable, values: Iterable[Any]) -> "Source":
+    def among(self, column: Hashable, values: Iterable[Any]) -> Source:
         """Only the rows whose cell is one of the values, however it is stored. None stands for null."""
         return self.meeting(Among.of(self._own_name(column), values))
 
-    def meeting(self, condition: Condition) -> "Source":
+    def meeting(self, condition: Condition) -> Source:
         return _Filtered(
             self.narrowed(condition), partial(_meeting, condition), [condition.column], condition
         )
 
-    def narrowed(self, condition: Condition) -> "Source":
+    def narrowed(self, condition: Condition) -> Source:
         """At least the rows that meet the condition, without those that the back end can skip unread."""
         return self
 
@@ -161,7 +159,7 @@ class Stream(Source):
     def blocks(self, columns: list[Hashable]) -> Iterable[pd.DataFrame]:
         return self.read(columns)
 
-    def table(self) -> "Stream":
+    def table(self) -> Stream:
         return self
 
     def meeting(self, condition: Condition) -> Source:
@@ -230,7 +228,7 @@ class _Filtered(Source):
     def has_executors(self) -> bool:
         return self.whole.has_executors
 
-    def fold(self, columns: list[Hashable], summarize: Summarize[S], merge: Callable[[S, S], S]) -> S:
+    def fold[S](self, columns: list[Hashable], summarize: Summarize[S], merge: Callable[[S, S], S]) -> S:
         return self.whole.fold(self._needed(columns), partial(_selected, self.select, summarize), merge)
 
     def narrowed(self, condition: Condition) -> Source:
@@ -280,7 +278,7 @@ def _meeting(condition: Condition, block: pd.DataFrame) -> pd.DataFrame:
     return block if kept.all() else block[kept]
 
 
-def _selected(select: Select, summarize: Summarize[S], number: int, blocks: Iterable[pd.DataFrame]) -> S:
+def _selected[S](select: Select, summarize: Summarize[S], number: int, blocks: Iterable[pd.DataFrame]) -> S:
     return summarize(number, map(select, blocks))
 
 

@@ -6,7 +6,7 @@ import pickle
 import re
 import sys
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 import pandas as pd
@@ -17,8 +17,6 @@ from dc_dask.sources.conditions import BIGINTS, Among, Condition, NumberRange, T
 from dc_dask.sources.names import require_distinct
 from dc_dask.sources.records import record_blocks
 from dc_dask.sources.source import Source, Summarize
-
-S = TypeVar("S")
 
 _SUMMARIES = "number long, summary binary"
 _TIMES = ("date", "timestamp", "timestamp_ntz")
@@ -44,7 +42,7 @@ class SparkSource(Source):
     def has_executors(self) -> bool:
         return True
 
-    def fold(self, columns: list[Hashable], summarize: Summarize[S], merge: Callable[[S, S], S]) -> S:
+    def fold[S](self, columns: list[Hashable], summarize: Summarize[S], merge: Callable[[S, S], S]) -> S:
         from pyspark.errors import PythonException
 
         # By position, since `mapInArrow` takes a dot in a name for a nested field.
@@ -118,7 +116,7 @@ def _summarize_partition(
     yield _packed(number, summarize(number, frames_of(batch.rename_columns(columns) for batch in batches)))
 
 
-def _merge_partitions(
+def _merge_partitions[S](
     merge: Callable[[S, S], S], batches: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     summaries = (pickle.loads(cell.as_buffer()) for batch in batches for cell in batch["summary"])

@@ -109,7 +109,7 @@ def _is_among(filesystem: Any, path: str, source: str) -> bool:
         if not filesystem.exists(path):  # a history may be yet to be made
             return is_local(filesystem) and os.path.realpath(path) == os.path.realpath(source_path)
         paths = [file.path for file in find_files([source])]
-    except (OSError, ValueError, ImportError):  # it names no files; if it should, the command will say so
+    except OSError, ValueError, ImportError:  # it names no files; if it should, the command will say so
         return False
     return any(os.path.samefile(path, other) for other in paths) if is_local(filesystem) else path in paths
 

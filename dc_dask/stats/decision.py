@@ -24,10 +24,10 @@ class Margin:
     def total(self) -> float:
         return self.observed + self.permuted
 
-    def __add__(self, other: "Margin") -> "Margin":
+    def __add__(self, other: Margin) -> Margin:
         return Margin(self.observed + other.observed, self.permuted + other.permuted)
 
-    def __mul__(self, factor: float) -> "Margin":
+    def __mul__(self, factor: float) -> Margin:
         return Margin(self.observed * factor, self.permuted * factor)
 
 

@@ -14,9 +14,8 @@ from msgspec import Struct
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.jit import jit
-
-Floats = NDArray[np.float64]
 
 # The terms of a tail that are left after these many are bounded by a geometric series.
 _MOST_TERMS = 64

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dc_dask.stats.arrays import Floats, Integers
 from dc_dask.stats.jit import jit
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
 Bins = tuple[Floats, Floats, Integers, int]
 """Each bin's smallest number, largest number and count; and the bits that its numbers may differ in."""
 

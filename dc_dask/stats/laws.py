@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from dc_dask.stats.arrays import Floats
+
 Counts = NDArray[np.number]
 
 # Past this the ceiling is as good as permutations, and the samplers lose accuracy.

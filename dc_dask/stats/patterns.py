@@ -13,9 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dc_dask.stats import fisher
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.tallies import FIRST_VALUE, GROUPS
-
-Floats = NDArray[np.float64]
 
 # Numbers are cut into so many equal runs of their inner groups. The outer two join their neighbours.
 RUNS = (2, 3, 4, 6, 12)
@@ -51,7 +50,7 @@ class Grids:
         return cls(np.vstack(distinct).astype(np.float64), members, np.ones(len(distinct), bool))
 
     @classmethod
-    def stack(cls, channels: Sequence["Grids"]) -> Self:
+    def stack(cls, channels: Sequence[Grids]) -> Self:
         shapes = [each.members.shape for each in channels]
         most_grids, most_cells = map(max, zip(*shapes, strict=True))
         cells = np.zeros((len(channels), most_cells, GROUPS))
@@ -60,7 +59,7 @@ class Grids:
             cells[line, :cell_count], members[line, :grid_count, :cell_count] = own.cells, own.members
         return cls(cells, members, np.arange(most_grids) < np.array(shapes)[:, :1])
 
-    def take(self, lines: Sequence[int]) -> "Grids":
+    def take(self, lines: Sequence[int]) -> Grids:
         """Some channels of a stack."""
         at = np.array(lines)
         return Grids(self.cells[at], self.members[at], self.is_real[at])

@@ -8,9 +8,9 @@ so the counts are scaled to those of trials on separate rows.
 import numpy as np
 from numpy.typing import NDArray
 
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.histograms import runs_of
 
-Floats = NDArray[np.float64]
 Signs = NDArray[np.float32]
 
 # More rounds than these hardly steady the counts.

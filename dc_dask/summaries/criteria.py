@@ -8,15 +8,13 @@ import pandas as pd
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from dc_dask.measures.channels import Cells, ChannelKey, Floats, LabelCells
+from dc_dask.measures.channels import Cells, ChannelKey, LabelCells
 from dc_dask.measures.layout import Layout
-from dc_dask.measures.measure import Hashes
 from dc_dask.measures.segmenting import segment_ids
 from dc_dask.sources.source import BAD_LINE, IN_FILE
+from dc_dask.stats.arrays import Floats, Hashes, Mask
 from dc_dask.stats.tallies import NULL, scramble
 from dc_dask.summaries.summarizing import has_decimals, number_ids
-
-Mask = NDArray[np.bool_]
 
 NULL_ID = 0
 """What `Rows.ids` gives for a null."""
@@ -148,8 +146,7 @@ class IsAmong(OnChannel, frozen=True):
     ids: list[int]
 
     def holds(self, rows: Rows) -> Mask:
-        # The table that NumPy 2.0 would otherwise use overflows on large hashes.
-        return np.isin(rows.ids(self.channel), np.array(self.ids, np.uint64), kind="sort")
+        return np.isin(rows.ids(self.channel), np.array(self.ids, np.uint64))
 
 
 class IsNoneOf(IsAmong, frozen=True):
@@ -179,7 +176,7 @@ class IsInSegment(Criterion, frozen=True):
 
     def holds(self, rows: Rows) -> Mask:
         ids = segment_ids([rows.column(name) for name in self.columns])
-        return np.isin(ids, np.array(self.ids, np.uint64), invert=self.inverted, kind="sort")
+        return np.isin(ids, np.array(self.ids, np.uint64), invert=self.inverted)
 
 
 class IsInFile(Criterion, frozen=True):

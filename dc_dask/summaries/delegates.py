@@ -3,19 +3,16 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
 from dc_dask.cells.text import hash_texts, is_null_word, read_labels, to_arrow
-from dc_dask.measures.measure import Hashes
 from dc_dask.scanning.scans import Scan, Steps
 from dc_dask.sources.source import BAD_LINE
+from dc_dask.stats.arrays import Hashes
 from dc_dask.stats.tallies import scramble
 from dc_dask.summaries.summary import Summary
-
-R = TypeVar("R")
 
 # Of more clusters than fit in so many cells, those with the least hashes are kept.
 MOST_CELLS = 10_000_000
@@ -32,7 +29,7 @@ class Delegates:
     most: int
 
     @classmethod
-    def of(cls, columns: list[Hashable], label: Hashable, block: pd.DataFrame) -> "Delegates":
+    def of(cls, columns: list[Hashable], label: Hashable, block: pd.DataFrame) -> Delegates:
         """A row without a label is a cluster of its own."""
         labels = read_labels(to_arrow(block[label]))
         hashes = labels.spread(
@@ -42,7 +39,7 @@ class Delegates:
         most = int(np.clip(MOST_CELLS // len(columns), FEWEST_KEPT, MOST_KEPT))
         return cls(block[[*columns, BAD_LINE] if BAD_LINE in block else columns], clusters, most)._elected()
 
-    def merge(self, other: "Delegates") -> "Delegates":
+    def merge(self, other: Delegates) -> Delegates:
         if not (len(self.rows) and len(other.rows)):  # an empty block may have other types
             return self if len(self.rows) else other
         clusters = np.concatenate([self.clusters, other.clusters])
@@ -51,7 +48,7 @@ class Delegates:
     def table(self) -> pd.DataFrame:
         return self.rows.sort_index().reset_index(drop=True)
 
-    def _elected(self) -> "Delegates":
+    def _elected(self) -> Delegates:
         by_lot = np.argsort(_lots(self.rows))
         clusters, firsts = np.unique(self.clusters[by_lot], return_index=True)
         return Delegates(self.rows.take(by_lot[firsts[: self.most]]), clusters[: self.most], self.most)
@@ -64,7 +61,7 @@ class _Pending:
     delegates: Delegates
     summarize: Callable[[pd.DataFrame], Summary]
 
-    def merge(self, other: "_Pending") -> "_Pending":
+    def merge(self, other: _Pending) -> _Pending:
         return _Pending(self.delegates.merge(other.delegates), self.summarize)
 
 
@@ -79,7 +76,7 @@ def delegates_note(groups: str | None) -> list[str]:
     return [] if groups is None else [note]
 
 
-def on_delegates(steps: Steps[R], columns: Sequence[Hashable], label: Hashable) -> Steps[R]:
+def on_delegates[R](steps: Steps[R], columns: Sequence[Hashable], label: Hashable) -> Steps[R]:
     """The steps' result on the delegates of the clusters that the column `label` tells apart, in one read."""
     own = list(dict.fromkeys([*columns, label]))
     delegates = yield Scan(own, partial(Delegates.of, own, label), Delegates.merge, numbered=True)

@@ -5,20 +5,18 @@ Decoding builds only the record that is asked for and arrays of numbers, so a fi
 
 from binascii import a2b_base64
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
-
-T = TypeVar("T")
 
 
 def encode(record: Any) -> bytes:
     return msgspec.json.encode(record, enc_hook=_plain)
 
 
-def decode(document: bytes, kind: type[T]) -> T:
+def decode[T](document: bytes, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(document, type=kind, dec_hook=lambda _, parts: to_array(*parts))
     except (msgspec.DecodeError, RecursionError) as error:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from dc_dask.measures.channels import Floats, LabelChannel
+from dc_dask.measures.channels import LabelChannel
 from dc_dask.measures.layout import Layout
 from dc_dask.stats import signs
+from dc_dask.stats.arrays import Floats, Hashes, Integers
 from dc_dask.summaries import keys
 from dc_dask.summaries.rows import SAMPLED_ROWS
 from dc_dask.summaries.segments import segment_profile
@@ -18,9 +19,7 @@ from dc_dask.summaries.states import (
     SMALLEST_SHARE_TO_SHOW,
     Counts,
     Distinct,
-    Hashes,
     Histogram,
-    Integers,
     Sum,
 )
 from dc_dask.summaries.summary import Summary
@@ -47,7 +46,7 @@ class Quantiles(Struct, frozen=True, tag="quantiles"):
     highs: Floats
 
     @classmethod
-    def of(cls, histogram: Histogram, private: bool) -> "Quantiles":
+    def of(cls, histogram: Histogram, private: bool) -> Quantiles:
         bins = histogram.bins_at(RANKS)
         lows, highs = histogram.lows[bins].clip(-1e300, 1e300), histogram.highs[bins].clip(-1e300, 1e300)
         inner = highs[-len(_TAIL) - 1] - lows[len(_TAIL)] or highs[-1] - lows[0]
@@ -71,7 +70,7 @@ class Profile(Struct, frozen=True):
     states: dict[str, Sum | Counts | Quantiles | Distinct]
 
     @classmethod
-    def of(cls, summary: Summary, layout: Layout, earlier: Sequence["Profile"] = ()) -> "Profile":
+    def of(cls, summary: Summary, layout: Layout, earlier: Sequence[Profile] = ()) -> Profile:
         """A value's rows in the last few `earlier` profiles count towards those that let it be shown."""
         found = summary.states
         layout = layout.without_columns(summary.heading.missing) if summary.heading.missing else layout

@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dc_dask.measures.channels import Cells, Floats, LabelCells
+from dc_dask.measures.channels import Cells, LabelCells
 from dc_dask.measures.layout import Layout
 from dc_dask.measures.linking import link_values
-from dc_dask.measures.measure import Hashes, Measure
+from dc_dask.measures.measure import Measure
+from dc_dask.stats.arrays import Floats, Hashes
 from dc_dask.stats.tallies import NULL, scramble, stir
 from dc_dask.summaries import keys
 from dc_dask.summaries.states import Distinct

@@ -7,14 +7,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dc_dask.measures.channels import Cells, Channel, ChannelKey, Floats, NumberChannel
+from dc_dask.measures.channels import Cells, Channel, ChannelKey, NumberChannel
 from dc_dask.measures.layout import Layout
-from dc_dask.measures.measure import Hashes
 from dc_dask.measures.segmenting import POOL, Segmenting
+from dc_dask.stats.arrays import Floats, Hashes, Integers
 from dc_dask.stats.histograms import runs_of
 from dc_dask.stats.tallies import FIRST_VALUE, GROUPS, INVALID, NULL
 from dc_dask.summaries import keys
-from dc_dask.summaries.states import Counts, Integers, Sum
+from dc_dask.summaries.states import Counts, Sum
 
 SEGMENT_RANKS = np.array([0.005, 0.05, 0.1, 0.25, 0.375, 0.5, 0.625, 0.75, 0.9, 0.95, 0.995])
 # A segment may lie anywhere in its column's range, or beyond, so a grid in steps of 9% joins the cuts.
@@ -31,7 +31,7 @@ class Tally:
     codes: Integers
     counts: Integers
 
-    def merge(self, other: Self) -> "Tally":
+    def merge(self, other: Self) -> Tally:
         codes, places = np.unique(np.r_[self.codes, other.codes], return_inverse=True)
         return Tally(codes, np.bincount(places, np.r_[self.counts, other.counts]).astype(np.int64))
 

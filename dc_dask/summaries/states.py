@@ -9,11 +9,8 @@ from msgspec import Struct
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
+from dc_dask.stats.arrays import Floats, Hashes, Integers
 from dc_dask.stats.histograms import bins_of, merged_bins, runs_of
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
-Hashes = NDArray[np.uint64]
 
 MOST_COUNTED = 2048
 # A value's text is stored and shown only if it is this common, so that no stray cell leaks.
@@ -33,11 +30,11 @@ class Sum(Struct, frozen=True, tag="sum"):
 
     values: NDArray[Any]
 
-    def merge(self, other: Self) -> "Sum":
+    def merge(self, other: Self) -> Sum:
         # Counts start in the narrowest type, which keeps thousands of small batches in memory at once.
         return Sum(np.add(self.values, other.values, dtype=np.promote_types(self.values.dtype, np.int64)))
 
-    def compact(self) -> "Sum":
+    def compact(self) -> Sum:
         """For storing: the same bytes however the rows were partitioned, and few."""
         is_count = self.values.dtype.kind in "iu"
         return Sum(self.values.astype(np.min_scalar_type(self.values.max()) if is_count else np.float32))
@@ -56,10 +53,10 @@ class Histogram(Struct, frozen=True, tag="histogram"):
     shift: int = 0
 
     @classmethod
-    def of(cls, ordered: Floats) -> "Histogram":
+    def of(cls, ordered: Floats) -> Histogram:
         return cls(*bins_of(ordered))
 
-    def merge(self, other: Self) -> "Histogram":
+    def merge(self, other: Self) -> Histogram:
         return Histogram(*merged_bins(astuple(self), astuple(other)))
 
     def bins_at(self, shares: Any) -> NDArray[np.intp]:
@@ -88,7 +85,7 @@ class Counts(Struct, frozen=True, tag="counts"):
     texts: dict[int, str]
 
     @classmethod
-    def of(cls, hashes: Hashes, counts: Integers, spell: Callable[[NDArray[np.intp]], list[str]]) -> "Counts":
+    def of(cls, hashes: Hashes, counts: Integers, spell: Callable[[NDArray[np.intp]], list[str]]) -> Counts:
         """`spell` gives the texts of some of the values, by their positions."""
         total = int(counts.sum())
         kept = _commonest(hashes, counts, MOST_COUNTED)
@@ -96,7 +93,7 @@ class Counts(Struct, frozen=True, tag="counts"):
         texts = dict(zip(hashes[common].tolist(), spell(common), strict=False))
         return cls(*_added_up(hashes[kept], counts[kept]), total, texts)
 
-    def merge(self, other: Self) -> "Counts":
+    def merge(self, other: Self) -> Counts:
         hashes, counts = _added_up(np.r_[self.hashes, other.hashes], np.r_[self.counts, other.counts])
         total = self.total + other.total
         # A value that is common in the whole is common in one of the parts, which then has its text.
@@ -104,13 +101,13 @@ class Counts(Struct, frozen=True, tag="counts"):
             MOST_COUNTED, SMALLEST_SHARE_TO_SHOW * total
         )
 
-    def trimmed(self, most: int, rows_for_text: float) -> "Counts":
+    def trimmed(self, most: int, rows_for_text: float) -> Counts:
         kept = _commonest(self.hashes, self.counts, most)
         common = self.hashes[self.counts >= rows_for_text].tolist()
         texts = {value: self.texts[value] for value in common if value in self.texts}
         return Counts(self.hashes[kept], self.counts[kept], self.total, texts)
 
-    def shown(self, rows: int, most: int = MOST_COUNTED) -> "Counts":
+    def shown(self, rows: int, most: int = MOST_COUNTED) -> Counts:
         """With only the texts that may be stored and shown, in a table of this many rows."""
         return self.trimmed(most, max(FEWEST_ROWS_TO_SHOW, SMALLEST_SHARE_TO_SHOW * rows))
 
@@ -132,7 +129,8 @@ def _commonest(hashes: Hashes, counts: Integers, most: int) -> NDArray[np.intp]:
     if len(counts) <= most or not most:
         return np.flatnonzero(counts)[:most]
     # Of the values that occur once, only those with low hashes can be among them.
-    rivals = np.flatnonzero(counts > (hashes >= _bound_of_lowest(most, len(hashes))))
+    is_low = hashes < _bound_of_lowest(most, len(hashes))
+    rivals = np.flatnonzero((counts > 1) | (is_low & (counts == 1)))
     if len(rivals) <= most:
         rivals = np.arange(len(counts))
     hashes, counts = hashes[rivals], counts[rivals]
@@ -171,7 +169,7 @@ class Distinct(Struct, frozen=True, tag="distinct"):
     total: int
 
     @classmethod
-    def of(cls, hashes: Hashes, most: int, cells: Callable[[NDArray[np.intp]], Floats]) -> "Distinct":
+    def of(cls, hashes: Hashes, most: int, cells: Callable[[NDArray[np.intp]], Floats]) -> Distinct:
         """`cells` gives the values of some of the rows, by their positions."""
         low = hashes[hashes < _bound_of_lowest(_USUAL_REPEATS * most, len(hashes))]
         smallest = runs_of(np.sort(low))[0][:most]
@@ -181,7 +179,7 @@ class Distinct(Struct, frozen=True, tag="distinct"):
         _, firsts, counts = np.unique(hashes[rows], return_index=True, return_counts=True)
         return cls(smallest, counts, cells(rows[firsts]), most, len(hashes))
 
-    def merge(self, other: Self) -> "Distinct":
+    def merge(self, other: Self) -> Distinct:
         both = np.r_[self.hashes, other.hashes]
         hashes, counts = _added_up(both, np.r_[self.counts, other.counts])
         firsts = np.unique(both, return_index=True)[1][: self.most]
@@ -200,10 +198,10 @@ class KeptRows(Struct, frozen=True, tag="rows"):
     groups: NDArray[np.uint8] | None
 
     @classmethod
-    def of(cls, groups: NDArray[np.uint8]) -> "KeptRows":
+    def of(cls, groups: NDArray[np.uint8]) -> KeptRows:
         return cls(groups if groups.shape[1] <= MOST_KEPT_ROWS and groups.size <= MOST_KEPT_CELLS else None)
 
-    def merge(self, other: Self) -> "KeptRows":
+    def merge(self, other: Self) -> KeptRows:
         if self.groups is None or other.groups is None:
             return KeptRows(None)
         return KeptRows.of(np.hstack([self.groups, other.groups]))
@@ -216,5 +214,5 @@ class BadLines:
     count: int
     first: list[Any]
 
-    def merge(self, other: Self) -> "BadLines":
+    def merge(self, other: Self) -> BadLines:
         return BadLines(self.count + other.count, sorted(self.first + other.first)[:NAMED_BAD_LINES])

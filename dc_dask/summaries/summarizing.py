@@ -12,27 +12,20 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dc_dask.cells.nested import Field, read_fields
-from dc_dask.measures.channels import Codes, Floats, LabelCells, NumberChannel
+from dc_dask.measures.channels import Codes, LabelCells, NumberChannel
 from dc_dask.measures.layout import Layout
-from dc_dask.measures.measure import Hashes, Measure
+from dc_dask.measures.measure import Measure
 from dc_dask.measures.segmenting import segment_ids
 from dc_dask.scanning.scans import Scan
 from dc_dask.sources.names import match_columns
 from dc_dask.sources.source import BAD_LINE
+from dc_dask.stats.arrays import Floats, Hashes, Integers
 from dc_dask.stats.histograms import runs_of
 from dc_dask.stats.tallies import FIRST_VALUE, INVALID, LEVELS, NULL, count_pairs, has_decimals, scramble
 from dc_dask.summaries import keys
 from dc_dask.summaries.rows import RowSampler
 from dc_dask.summaries.segments import SegmentCounter
-from dc_dask.summaries.states import (
-    NAMED_BAD_LINES,
-    BadLines,
-    Counts,
-    Histogram,
-    Integers,
-    KeptRows,
-    Sum,
-)
+from dc_dask.summaries.states import NAMED_BAD_LINES, BadLines, Counts, Histogram, KeptRows, Sum
 from dc_dask.summaries.summary import Heading, Summary
 
 LONGEST_LABEL = 80

@@ -64,7 +64,7 @@ class Summary:
             return state.values
         return self.states[keys.table(Pair(pair.second, pair.first))].values.T
 
-    def __add__(self, other: "Summary") -> "Summary":
+    def __add__(self, other: Summary) -> Summary:
         if (self.heading.baseline, self.heading.missing) != (other.heading.baseline, other.heading.missing):
             raise ValueError("Only summaries of the same columns, made by the same baseline, can be added.")
         states = self.states | other.states

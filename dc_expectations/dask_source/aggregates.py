@@ -46,7 +46,7 @@ class _Total:
     sum: float
     count: int
 
-    def __add__(self, other: "_Total") -> "_Total":
+    def __add__(self, other: _Total) -> _Total:
         return _Total(self.sum + other.sum, self.count + other.count)
 
 
@@ -71,13 +71,13 @@ class _Spread:
     squares: float
 
     @classmethod
-    def of(cls, values: pd.Series) -> "_Spread":
+    def of(cls, values: pd.Series) -> _Spread:
         numbers = _floats(values.dropna(), "standard deviation")
         with np.errstate(invalid="ignore", over="ignore"):
             mean = float(numbers.mean()) if len(numbers) else 0.0
             return cls(len(numbers), mean, float(np.square(numbers - mean).sum()))
 
-    def __add__(self, other: "_Spread") -> "_Spread":
+    def __add__(self, other: _Spread) -> _Spread:
         if not (self.count and other.count):
             return self if self.count else other
         count, gap = self.count + other.count, other.mean - self.mean

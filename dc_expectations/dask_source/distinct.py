@@ -33,7 +33,7 @@ class Distinct:
     missing: set[Any]
 
     @classmethod
-    def of(cls, values: pd.Series, value_set: Sequence[Any] | None) -> "Distinct":
+    def of(cls, values: pd.Series, value_set: Sequence[Any] | None) -> Distinct:
         if value_set is None:
             return cls(values.nunique(), 0, [], set())
         present = set(values.unique())

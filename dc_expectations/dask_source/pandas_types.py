@@ -94,7 +94,7 @@ def from_arrow(cells: pd.Series, dtype: Any = None) -> pd.Series:
 def from_text(cells: pd.Series, dtype: str) -> pd.Series:
     """As `pandas.read_csv` would, given a `dtype`."""
     target = pd.api.types.pandas_dtype(dtype)
-    if target.kind == "U":  # "str" before pandas 3, which would spell out nulls
+    if target.kind == "U":  # NumPy's text would spell out nulls
         return _text(cells)
     convert = {"b": _truths, "i": _whole_numbers, "u": _whole_numbers, "f": _floats}.get(target.kind, _text)
     return convert(cells).astype(target)

@@ -39,7 +39,7 @@ def _widened(values: pd.Series, bounds: list[Any]) -> pd.Series:
     if kind == "M" and all(isinstance(bound, datetime.datetime | None) for bound in bounds):
         try:
             return values.dt.as_unit("ns")
-        except (pd.errors.OutOfBoundsDatetime, NotImplementedError):  # such as 9999-12-31, for "no end"
+        except pd.errors.OutOfBoundsDatetime, NotImplementedError:  # such as 9999-12-31, for "no end"
             return values
     return values
 

@@ -33,7 +33,7 @@ class Subject:
     skips: Skips
 
     @classmethod
-    def of(cls, work: BatchWork, domain: Domain, *, judges_nulls: bool = False) -> "Subject":
+    def of(cls, work: BatchWork, domain: Domain, *, judges_nulls: bool = False) -> Subject:
         if "column" in domain:
             return cls("column", [work.column(domain["column"])], None if judges_nulls else "any")
         skips = SKIPS[domain.get("ignore_row_if")]

@@ -51,7 +51,7 @@ def _unexpected(work: BatchWork, metric: MetricConfiguration) -> Promise:
 def _judged_count(work: BatchWork, metric: MetricConfiguration) -> Promise:
     subject = Subject.of(work, metric.metric_domain_kwargs)
     return work.count(
-        metric.metric_domain_kwargs, subject.distinct_columns, lambda block: subject.judges(block).sum()
+        metric.metric_domain_kwargs, subject.distinct_columns, lambda block: int(subject.judges(block).sum())
     )
 
 

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 from great_expectations.expectations.metrics.util import get_dbms_compatible_column_names
@@ -21,7 +21,6 @@ from .pandas_types import Convert, Survey, conversion_for
 from .rows import DomainRows
 from .tables import BatchTable
 
-S = TypeVar("S")
 Domain = Mapping[str, Any]
 
 
@@ -90,7 +89,7 @@ class BatchWork:
             on_dask=True,
         )
 
-    def scan(self, domain: Domain, scan: Scan[S]) -> Promise:
+    def scan[S](self, domain: Domain, scan: Scan[S]) -> Promise:
         """A scan of the domain's rows, as pandas would hold them."""
         rows = self.rows(domain, scan.columns)
 

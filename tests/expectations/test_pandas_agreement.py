@@ -6,7 +6,6 @@ import random
 from dataclasses import dataclass
 from decimal import Decimal
 
-import great_expectations as gx
 import great_expectations.expectations as gxe
 import numpy as np
 import pandas as pd
@@ -32,8 +31,6 @@ TYPE_NAMES = [
     "CategoricalDtypeType",
     "Int32Dtype",
 ]
-# In its oldest release, GX's pandas engine raises if a row is left out.
-PAIR_SETS_NEED_EVERY_ROW = gx.__version__.startswith("1.20.")
 RARER_IN_A_SUITE = 3  # more make a longer search
 
 
@@ -164,7 +161,6 @@ def suite_on(rng, kind, condition_kind):
         each_pair(
             gxe.ExpectColumnPairValuesToBeInSet,
             value_pairs_set=list(itertools.product([*kind.probes, None], kind.probes)),
-            **({"ignore_row_if": "neither", "row_condition": None} if PAIR_SETS_NEED_EVERY_ROW else {}),
         ),
         each_row(gxe.ExpectCompoundColumnsToBeUnique, ["x", rng.choice(["twin", "other"])]),
         each_row(gxe.ExpectSelectColumnValuesToBeUniqueWithinRecord, ["x", "twin"]),

@@ -46,7 +46,7 @@ def equal_share(x, y):
 
 def test_columns_of_one_table_stay_paired(reordered):
     values, persisted = reordered[["a", "b"]].values, reordered.persist()
-    dask.base.wait(persisted)  # on Python 3.11, Dask can deadlock if two threads lower one frame
+    dask.base.wait(persisted)  # so that two threads never lower one frame
     assert equal_share(reordered[["a"]], reordered["b"] + 0) == 1
     assert equal_share(values[:, 0], values[:, 1]) == 1
     assert equal_share(persisted[["a"]].values, persisted["b"].compute()) == 1

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices, spans
+from dc_dask.kernel_tests.arithmetic.arrays import Indices, spans
 from dc_dask.kernel_tests.arithmetic.permutations import (
     PERMUTATIONS_PER_SLICE,
     Purpose,
@@ -23,6 +23,7 @@ from dc_dask.kernel_tests.arithmetic.permutations import (
     draw_shifts,
     generator,
 )
+from dc_dask.stats.arrays import Floats
 
 FEWEST_BINS = 4
 MOST_RINGS = 4

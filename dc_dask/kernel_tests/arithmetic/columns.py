@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dc_dask.kernel_tests.arithmetic.arrays import Floats
 from dc_dask.kernel_tests.arithmetic.scales import SortedColumns
 from dc_dask.stats import fisher
+from dc_dask.stats.arrays import Floats
 
 CUT_SHARES = np.sin(np.linspace(0, np.pi / 2, 33)[1:-1]) ** 2  # closer together in the tails
 EVENTS_KEPT = 8
@@ -23,7 +23,7 @@ class ColumnCounts:
     log_events: float
 
     @classmethod
-    def of(cls, pooled: SortedColumns, x: SortedColumns) -> "ColumnCounts":
+    def of(cls, pooled: SortedColumns, x: SortedColumns) -> ColumnCounts:
         m, n = x.rows, pooled.rows - x.rows
         cuts = pooled.values[:, (CUT_SHARES * pooled.rows).astype(np.int64)]
         in_both, in_x = (

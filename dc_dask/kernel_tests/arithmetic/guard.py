@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dc_dask.kernel_tests.arithmetic.arrays import Floats
 from dc_dask.kernel_tests.arithmetic.columns import ColumnCounts
 from dc_dask.kernel_tests.arithmetic.results import Statistics
 from dc_dask.kernel_tests.arithmetic.scales import MISLEADING_PAIRS, Leeway, ScaleFit
 from dc_dask.stats import decision
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.decision import SMALLEST_PVALUE, Ceiling, Margin
 
 # Each order gives a valid bound, and the best lies within these for any stretch.
@@ -67,7 +67,7 @@ class NullBounds:
     slope: float
 
     @classmethod
-    def for_mmd(cls, m: int, n: int) -> "NullBounds":
+    def for_mmd(cls, m: int, n: int) -> NullBounds:
         ceiling = decision.mmd_ceiling(m, n)
         margin = decision.published_margin(decision.mmd_sensitivity(m, n))
         variance = ceiling.scale**4 / 2 * _small_sample_factor(m + n)
@@ -77,7 +77,7 @@ class NullBounds:
         )
 
     @classmethod
-    def for_hsic(cls, n: int) -> "NullBounds":
+    def for_hsic(cls, n: int) -> NullBounds:
         variance = _small_sample_factor(n) / (8 * n**2)
         return cls(
             decision.hsic_sharp_margin(n),
@@ -103,7 +103,7 @@ class Stretch:
     relative_entropy: float
 
     @classmethod
-    def of(cls, stretches: Floats, bounds: NullBounds) -> "Stretch":
+    def of(cls, stretches: Floats, bounds: NullBounds) -> Stretch:
         splits = np.append(0, np.quantile(stretches, SPLITS) if len(stretches) else [])[:, None]
         divergences = np.array([_renyi_divergences(stretches[stretches > split] - split) for split in splits])
         relative_entropy = float((np.expm1(2 * stretches) - 2 * stretches).sum()) / 2
@@ -136,7 +136,7 @@ class Moments:
     @classmethod
     def measured(
         cls, bounds: NullBounds, scales: list[ScaleFit], forged: int, leeways: list[Leeway]
-    ) -> "Moments":
+    ) -> Moments:
         mean, variance = bounds.ceiling.scale**2, bounds.variance
         for fit, leeway in zip(scales, leeways, strict=True):
             gaps = fit.gap_bounds(forged, float(leeway.stretches.max()))

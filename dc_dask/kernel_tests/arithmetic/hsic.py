@@ -10,10 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices, spans
+from dc_dask.kernel_tests.arithmetic.arrays import Indices, spans
 from dc_dask.kernel_tests.arithmetic.kernels import REORDER, Points, Tile, gaps
 from dc_dask.kernel_tests.arithmetic.loops import across, add_at, add_total, down, loop
 from dc_dask.kernel_tests.arithmetic.results import Statistics
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.jit import jit
 
 # Float32 error of a squared statistic, as a share of the product of the two sides' spreads of gaps.
@@ -28,7 +29,7 @@ class Side:
     columns: Points
 
     @classmethod
-    def of(cls, points: Points, *, wrapped: bool) -> "Side":
+    def of(cls, points: Points, *, wrapped: bool) -> Side:
         n = len(points)
         return cls(points, (points[np.arange(n + n // 2) % n] if wrapped else points).as_columns())
 

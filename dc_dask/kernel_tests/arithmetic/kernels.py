@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices
+from dc_dask.kernel_tests.arithmetic.arrays import Indices
 from dc_dask.kernel_tests.arithmetic.devices import Device, device_of
 from dc_dask.kernel_tests.arithmetic.loops import across, down, loop
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.jit import jit
 
 Tile = NDArray[np.float32]
@@ -47,7 +48,7 @@ class Points:
     def __len__(self) -> int:
         return len(self.norms)
 
-    def __getitem__(self, rows: slice | Indices) -> "Points":
+    def __getitem__(self, rows: slice | Indices) -> Points:
         return Points(self.kernel, self.coordinates[rows], self.norms[rows], self.far[rows], self.precise)
 
     def __sizeof__(self) -> int:
@@ -62,7 +63,7 @@ class Points:
         """How many of the rows that were placed together held NaN or infinity."""
         return int(np.count_nonzero(self.precise[:, 0] == NONFINITE_POINT))
 
-    def as_columns(self) -> "Points":
+    def as_columns(self) -> Points:
         """The form for a tile's columns: (x, ‖x‖², 1) · (−2y, 1, ‖y‖²) is the squared distance."""
         if self.kernel == "laplace":
             return self

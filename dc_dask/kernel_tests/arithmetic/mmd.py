@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices, spans
+from dc_dask.kernel_tests.arithmetic.arrays import Indices, spans
 from dc_dask.kernel_tests.arithmetic.bins import Bins
 from dc_dask.kernel_tests.arithmetic.devices import Device
 from dc_dask.kernel_tests.arithmetic.kernels import REORDER, Points, Tile, gaps
@@ -17,6 +17,7 @@ from dc_dask.kernel_tests.arithmetic.permutations import (
     generator,
 )
 from dc_dask.kernel_tests.arithmetic.results import Statistics
+from dc_dask.stats.arrays import Floats
 
 # Float32 error of a squared statistic, as a share of its mean under the null plus its own size.
 RELATIVE_ERROR = 1e-5
@@ -40,7 +41,7 @@ class BlockLabels:
     def __sizeof__(self) -> int:
         return (self.in_x if self.kept is None else self.kept).nbytes
 
-    def keep(self, rows: int) -> "BlockLabels":
+    def keep(self, rows: int) -> BlockLabels:
         return replace(self, kept=self.weights(rows))
 
     def weights(self, rows: int) -> Tile:
@@ -70,7 +71,7 @@ class _Runs:
     bins: Indices
 
     @classmethod
-    def of(cls, bins: Indices) -> "_Runs":
+    def of(cls, bins: Indices) -> _Runs:
         is_edge = np.ones(len(bins) + 1, bool)
         is_edge[1:-1] = bins[1:] != bins[:-1]
         is_edge[::LONGEST_RUN] = True

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dc_dask.kernel_tests.arithmetic import mmd
-from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices, spans
+from dc_dask.kernel_tests.arithmetic.arrays import Indices, spans
 from dc_dask.kernel_tests.arithmetic.bins import Bins
 from dc_dask.kernel_tests.arithmetic.kernels import Points, Space, Tile, gaps
 from dc_dask.kernel_tests.arithmetic.permutations import (
@@ -20,6 +20,7 @@ from dc_dask.kernel_tests.arithmetic.permutations import (
     draw_shifts,
 )
 from dc_dask.kernel_tests.arithmetic.results import Statistics
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.jit import jit
 
 TILE_CELLS = 2**18
@@ -57,7 +58,7 @@ class PairSums:
     totals: list[Floats]
     squares: Floats
 
-    def __add__(self, other: "PairSums") -> "PairSums":
+    def __add__(self, other: PairSums) -> PairSums:
         totals = [own + theirs for own, theirs in zip(self.totals, other.totals, strict=True)]
         return PairSums(
             self.spectrum + other.spectrum,
@@ -80,7 +81,7 @@ class Projection:
     mean: Floats
 
     @classmethod
-    def fit(cls, space: Space, rows: NDArray[Any], rank: int) -> "Projection":
+    def fit(cls, space: Space, rows: NDArray[Any], rank: int) -> Projection:
         points = space.place(rows)
         landmarks = points.as_columns()
         between = gaps(points, landmarks).astype(np.float64)

@@ -43,7 +43,7 @@ class Deal:
     keys: NDArray[np.uint64]
 
     @classmethod
-    def draw(cls, rows: int, seed: int, sample: int = 0, purpose: Purpose = Purpose.DEAL) -> "Deal":
+    def draw(cls, rows: int, seed: int, sample: int = 0, purpose: Purpose = Purpose.DEAL) -> Deal:
         rounds = ROUNDS if rows > FEW_ROWS else ROUNDS_FOR_FEW_ROWS
         return cls(rows, generator(seed, purpose, sample).bit_generator.random_raw(rounds))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dc_dask.kernel_tests.arithmetic.arrays import Floats
+from dc_dask.stats.arrays import Floats
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Statistics:
     rounding: float
 
     @classmethod
-    def from_squares(cls, squares: Floats, error: float) -> "Statistics":
+    def from_squares(cls, squares: Floats, error: float) -> Statistics:
         """`squares` starts with the observed one. Ties are judged on squares, as a root magnifies error."""
         roots = np.sqrt(np.maximum(squares, 0.0)) + 0.0  # adding zero turns −0.0 into 0.0
         observed = float(roots[0])

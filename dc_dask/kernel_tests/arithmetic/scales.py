@@ -9,8 +9,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices, spans
+from dc_dask.kernel_tests.arithmetic.arrays import Indices, spans
 from dc_dask.kernel_tests.arithmetic.kernels import FLOAT64_REACH, Space
+from dc_dask.stats.arrays import Floats
 from dc_dask.stats.jit import jit
 
 Bandwidth = float | Literal["auto"]
@@ -55,7 +56,7 @@ class Leeway:
     log_choices: float = 0.0
     stretches: Floats = field(default_factory=lambda: np.zeros(0))
 
-    def __add__(self, other: "Leeway") -> "Leeway":
+    def __add__(self, other: Leeway) -> Leeway:
         return Leeway(self.log_choices + other.log_choices, np.append(self.stretches, other.stretches))
 
 
@@ -74,7 +75,7 @@ class SortedColumns:
     ties: Indices
 
     @classmethod
-    def of(cls, rows: Floats) -> "SortedColumns":
+    def of(cls, rows: Floats) -> SortedColumns:
         values = np.array(rows.T, order="C")
         values[~np.isfinite(values)] = np.inf
         values.sort()
@@ -115,7 +116,7 @@ class ScaleFit:
     kernel: str
 
     @classmethod
-    def of(cls, rows: Floats, order: Indices, kernel: str) -> "ScaleFit":
+    def of(cls, rows: Floats, order: Indices, kernel: str) -> ScaleFit:
         """`order` is a random one, and pairs the rows."""
         columns, pairs = SortedColumns.of(rows), order[: len(order) // 2 * 2].reshape(-1, 2)
         log_scales, sparse, distances = columns.log_scales(), columns.sparse(), np.empty(len(pairs))

@@ -29,7 +29,7 @@ class Rule:
     guard: Guard | None = None
 
     @classmethod
-    def published(cls, sensitivity: float, guard: Guard | None = None) -> "Rule":
+    def published(cls, sensitivity: float, guard: Guard | None = None) -> Rule:
         return cls(sensitivity, decision.published_margin(sensitivity), guard=guard)
 
     def combine(self, statistic: float, robustness: int, by_permutation: float) -> float:

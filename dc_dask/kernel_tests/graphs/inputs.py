@@ -33,7 +33,7 @@ class NumericInput:
     partitions: Sequence[Any] = ()
 
     @classmethod
-    def in_memory(cls, name: str, values: Matrix) -> "NumericInput":
+    def in_memory(cls, name: str, values: Matrix) -> NumericInput:
         width = math.prod(values.shape[1:])
         return cls(name, width, values.ndim == 1, np.array([0, len(values)]), values.reshape(-1, width))
 

@@ -10,7 +10,7 @@ from dask.task_spec import TaskRef
 
 from dc_dask.execution.graph import Graph, pack
 from dc_dask.kernel_tests.arithmetic import mmd, nystrom
-from dc_dask.kernel_tests.arithmetic.arrays import Floats, Indices, Matrix, count_nonfinite, spans
+from dc_dask.kernel_tests.arithmetic.arrays import Indices, Matrix, count_nonfinite, spans
 from dc_dask.kernel_tests.arithmetic.bins import Bins
 from dc_dask.kernel_tests.arithmetic.devices import CPU
 from dc_dask.kernel_tests.arithmetic.kernels import Points, Space
@@ -19,6 +19,7 @@ from dc_dask.kernel_tests.arithmetic.results import Statistics
 from dc_dask.kernel_tests.graphs.devices import copy_to_device
 from dc_dask.kernel_tests.graphs.inputs import NumericInput, stream_rows
 from dc_dask.kernel_tests.graphs.plan import INLINE_WORK, KernelPlan
+from dc_dask.stats.arrays import Floats
 
 FEWEST_BLOCKS = 6
 MOST_BLOCKS = 128

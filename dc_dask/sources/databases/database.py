@@ -69,7 +69,7 @@ class Relation:
 class Values:
     """The values of one statement. None is ever written into its text."""
 
-    database: "Database"
+    database: Database
     bound: list[Any] = field(default_factory=list)
 
     def bind(self, value: Any, sql_type: str) -> str:

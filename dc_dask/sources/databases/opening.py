@@ -23,7 +23,7 @@ def open_database(location: str, table: str | None, query: str | None) -> Databa
     plain = _PLAIN_QUERY.search(location)
     try:
         url = sa.make_url(location[: plain.start()] if plain else location)
-    except (sa.exc.ArgumentError, ValueError):
+    except sa.exc.ArgumentError, ValueError:
         raise ValueError(
             "The URL of the database is not of the form kind://user:password@host:port/name."
         ) from None

@@ -88,7 +88,7 @@ class _Sink:
             self.chunks.put(self._chunk)
             self._chunk = bytearray()
 
-    def fill(self, copy: Callable[["_Sink"], None]) -> None:
+    def fill(self, copy: Callable[[_Sink], None]) -> None:
         try:
             copy(self)
             self.chunks.put(self._chunk)
@@ -112,7 +112,7 @@ def _copy(connection: sa.Connection, statement: str, values: Any, sink: _Sink) -
                 sink.write(row)
 
 
-def _chunks(copy: Callable[[_Sink], None], cancel: Callable[[], None]) -> Generator[bytearray, None, None]:
+def _chunks(copy: Callable[[_Sink], None], cancel: Callable[[], None]) -> Generator[bytearray]:
     """A thread copies, since psycopg2 pushes rows and returns only after the last."""
     sink = _Sink()
     threading.Thread(target=sink.fill, args=[copy], daemon=True).start()  # it must not hold up an exit

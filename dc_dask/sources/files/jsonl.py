@@ -173,7 +173,6 @@ def _parse(text: bytes, schema: pa.Schema, other_keys: str) -> pa.Table | None:
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
             pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior=other_keys),
         )
-        table.validate(full=True)  # older versions garble lists of nulls
     except pa.ArrowException:
         return None
     return table if len(table) == rows and is_utf8(text) else None
@@ -188,7 +187,7 @@ def _records(file: File, offset: int, text: bytes) -> _Records:
                 row, cause = _loads(filled), "holds something other than a JSON object"
             except UnicodeError:
                 row, cause = None, undecodable(file)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 row, cause = None, "is not whole, valid JSON"
             if not isinstance(row, dict):
                 row, bad_lines[len(rows)] = {}, BadLine(file, offset, cause)

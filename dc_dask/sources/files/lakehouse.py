@@ -53,7 +53,7 @@ def table_at(filesystem: Any, folder: str) -> str | None:
             if filesystem.isdir(posixpath.join(folder, marker)):
                 return kind
         names = filesystem.ls(metadata, detail=False) if filesystem.isdir(metadata) else []
-    except (PermissionError, FileNotFoundError):  # credentials often reach one folder, and none above it
+    except PermissionError, FileNotFoundError:  # credentials often reach one folder, and none above it
         return None
     return ICEBERG if any(name.endswith(ICEBERG_SUFFIXES) for name in names) else None
 

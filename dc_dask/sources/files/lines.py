@@ -47,7 +47,7 @@ class Span:
     def sequential(self) -> bool:
         return self.size > LARGEST_UNCUT_BYTES
 
-    def cut(self) -> list["Span"]:
+    def cut(self) -> list[Span]:
         if not self.can_seek or self.size <= BLOCK_BYTES:
             return [self]
         count = -(-self.size // BLOCK_BYTES)

@@ -75,7 +75,7 @@ def naming(name: str) -> Iterator[None]:
     """Make any error of a file system, codec or parser name the file, without its URL's credentials."""
     try:
         yield
-    except (UnreadableFileError, ChangedWhileReadError, MemoryError):
+    except UnreadableFileError, ChangedWhileReadError, MemoryError:
         raise
     except Exception as error:
         cause = redact(getattr(error, "strerror", None) or error) or type(error).__name__

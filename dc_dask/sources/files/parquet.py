@@ -7,7 +7,6 @@ import math
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import partial
 from typing import Any
 
@@ -45,7 +44,7 @@ def largest_piece() -> int:
 def _current_client() -> Any:
     try:
         return sys.modules["distributed"].default_client()
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return None
 
 
@@ -135,18 +134,12 @@ def _extent(file: File, groups: range, name: str) -> Extent | None:
         return None
     try:
         kind = reader.schema_arrow.field(name).type
-        ends = [end for each in found if each.has_min_max for end in _ends(each, kind)]
+        ends = [end for each in found if each.has_min_max for end in (each.min, each.max)]
         cells = pa.array([min(ends, default=None), max(ends, default=None)], kind)
         low, high = cells.to_pylist()  # times are now in the column's own zone
-    except (OverflowError, ValueError, TypeError, pa.ArrowException):  # such as a year that Python lacks
+    except OverflowError, ValueError, TypeError, pa.ArrowException:  # such as a year that Python lacks
         return None
     return Extent.of(low, high, has_nulls=any(each.null_count != 0 for each in found))
-
-
-def _ends(statistics: pq.Statistics, kind: pa.DataType) -> list[Any]:
-    if pa.types.is_decimal(kind) and isinstance(statistics.min_raw, int):  # older Arrow can't convert these
-        return [Decimal(f"{raw}e{-kind.scale}") for raw in (statistics.min_raw, statistics.max_raw)]
-    return [statistics.min, statistics.max]
 
 
 def _named_range_index(schema: pa.Schema) -> dict[str, Any] | None:

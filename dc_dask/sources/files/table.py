@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import dask
 import pandas as pd
@@ -45,9 +45,6 @@ from dc_dask.sources.frames import PandasSource
 from dc_dask.sources.names import match_columns
 from dc_dask.sources.source import BAD_LINE, IN_FILE, Part, Source, Stream
 from dc_dask.sources.stamps import Stamps, digest
-
-Item = TypeVar("Item")
-Found = TypeVar("Found")
 
 _OPENING_THREADS = 8
 # Dask's settings are global, and overlapping changes would never be undone.
@@ -260,7 +257,7 @@ def _unmarked(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.drop(columns=BAD_LINE) if BAD_LINE in frame else frame
 
 
-def for_each_file(ask: Callable[[Item], Found], files: Sequence[Item]) -> list[Found]:
+def for_each_file[Item, Found](ask: Callable[[Item], Found], files: Sequence[Item]) -> list[Found]:
     """In threads, since most of the time goes to waiting for the storage."""
     with ThreadPoolExecutor(_OPENING_THREADS) as pool:
         return list((pool.map if files[1:] else map)(ask, files))

@@ -87,7 +87,7 @@ class DeltaSnapshot:
             lows, highs, nulls = (
                 self._logged(statistic, stored) for statistic in ("min", "max", "null_count")
             )
-        except (OverflowError, ValueError):  # a year that Python lacks
+        except OverflowError, ValueError:  # a year that Python lacks
             return [None] * len(files)
 
         def extent(file: DataFile) -> Extent | None:

@@ -142,7 +142,7 @@ def _extent(file: Any, field: Any, kind: pa.DataType, partition: int | None) -> 
         if None in ends:
             return Extent.constant(None) if nulls == file.record_count else None
         low, high = pa.array([from_bytes(field.field_type, end) for end in ends], kind).to_pylist()
-    except (OverflowError, ValueError, TypeError, struct.error, pa.ArrowException):
+    except OverflowError, ValueError, TypeError, struct.error, pa.ArrowException:
         return None  # such as a year that Python lacks, or a bound from before the column was widened
     return Extent.of(low, high, has_nulls=nulls != 0)
 

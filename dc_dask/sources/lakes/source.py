@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property, reduce
 from itertools import compress
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 import pandas as pd
 import pyarrow as pa
@@ -16,10 +16,8 @@ from dc_dask.sources.files.table import FileSource
 from dc_dask.sources.source import Part, Source
 from dc_dask.sources.stamps import Stamps
 
-F = TypeVar("F")
 
-
-class Snapshot(Protocol[F]):
+class Snapshot[F](Protocol):
     """What a format knows of one version of a table. `F` is its own record of a data file."""
 
     schema: pa.Schema
@@ -38,7 +36,7 @@ class Snapshot(Protocol[F]):
         """Their live rows, with the columns of `schema`."""
 
 
-class LakeSource(Source, Generic[F]):
+class LakeSource[F](Source):
     # As in a `FileSource`. A partition is a typed column like any other here.
     folder_columns: frozenset[str] = frozenset()
     outer_columns: frozenset[str] = frozenset()
@@ -58,7 +56,7 @@ class LakeSource(Source, Generic[F]):
     def spreads(self) -> bool:
         return self._rows.spreads
 
-    def narrowed(self, condition: Condition) -> "LakeSource[Any]":
+    def narrowed(self, condition: Condition) -> LakeSource[Any]:
         return LakeSource(self._snapshot, (*self._conditions, condition))
 
     def stamp(self) -> str:
