@@ -2,6 +2,7 @@
 
 import calendar
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,10 @@ import pyarrow as pa
 
 from dc_dask.cells.text import hash_texts
 from dc_dask.cells.times import DAY
-from dc_dask.measures.channels import Floats
-from dc_dask.signals.forecasts import Mask
 from dc_dask.signals.metrics import FAULT, Share, Side
 from dc_dask.signals.tracks import Track
-from dc_dask.summaries.states import Counts, Hashes
+from dc_dask.stats.arrays import Floats, Hashes, Mask
+from dc_dask.summaries.states import Counts
 from dc_dask.summaries.summarizing import number_ids
 
 AGREEING_SHARE = 0.9
@@ -23,15 +23,38 @@ _MOST_IN_A_BATCH = 2
 _CACHED_PERIODS = 64
 
 
+class _Dated(NamedTuple):
+    """One batch's values and its period. The neighbouring periods lie a `step` away."""
+
+    counts: Counts
+    start: float
+    end: float
+    step: float
+    as_labels: bool
+
+    def rows_on_the_date(self) -> Floats:
+        return _rows_by_part(self.counts, [(self.start, self.end)], self.as_labels)
+
+    def rows_near_the_date(self) -> Floats:
+        """Rows that came a little late, or in another time zone, spell out a neighbouring date."""
+        before, after = self.start - self.step, self.end + self.step
+        periods = [(before, before + 1), (self.start, self.end), (after - 1, after)]
+        return _rows_by_part(self.counts, periods, self.as_labels)
+
+    def are_most(self, rows: Floats) -> Mask:
+        return rows >= max(1, AGREEING_SHARE * self.counts.total)
+
+
 def off_the_date(track: Track) -> Share | None:
     """The metric of the rows that spell out some other date. None unless the column is such a part.
 
-    It is, if one part of the date accounts for its values, today and in the batches just before.
+    It is, if one part of the date accounts for its values, today and in the batches just before; or did so
+    when they last changed, and they are stuck since.
     """
     timeline = track.timeline
     if timeline.times is None or track.channel.key.aspect or track.holds not in ("amounts", "labels"):
         return None
-    latest, places = track.counts[-_BATCHES_COMPARED:], track.places[-_BATCHES_COMPARED:]
+    latest = track.counts[-_BATCHES_COMPARED:]
     if len(latest) < 2 or not all(0 < len(counts.hashes) <= _MOST_VALUES for counts in latest[:-1]):
         return None
     if not all(map(_rests_on_few, latest)):  # which spares most columns the spelling out of dates
@@ -39,19 +62,20 @@ def off_the_date(track: Track) -> Share | None:
     if _has_a_default(track):
         return None
     starts, ends = timeline.periods or (timeline.times, timeline.times + 1)
-    batches = list(zip(latest, starts[places], ends[places], strict=True))
-    agrees: Mask = np.array(True)
-    for counts, start, end in batches:
-        spelled = _rows_by_part(counts, [(start, end)], track.is_label)
-        agrees = agrees & (spelled >= max(1, AGREEING_SHARE * counts.total))
-        if not agrees.any():
-            return None
-    # Rows that came a little late, or in another time zone, spell out a neighbouring date.
     step = 1 if timeline.periods else DAY
-    hits = np.full(len(track.places), np.nan)
-    for at, (counts, start, end) in enumerate(batches, -len(batches)):
-        near = [(start - step, start - step + 1), (start, end), (end + step - 1, end + step)]
-        hits[at] = counts.total - _rows_by_part(counts, near, track.is_label)[agrees].max()
+    batches = [
+        _Dated(counts, starts[place], ends[place], step, track.is_label)
+        for counts, place in zip(track.counts, track.places, strict=True)
+    ]
+    agrees = _parts_spelled(batches[-_BATCHES_COMPARED:])
+    if not agrees.any() and (since := _stuck_since(track)):
+        agrees = _parts_spelled(batches[since + 1 - _BATCHES_COMPARED : since + 1])
+    if not agrees.any():
+        return None
+    hits = np.full(len(batches), np.nan)
+    hits[-len(latest) :] = [
+        batch.counts.total - batch.rows_near_the_date()[agrees].max() for batch in batches[-len(latest) :]
+    ]
     return Share(
         name="off the date",
         kind="range",
@@ -62,6 +86,28 @@ def off_the_date(track: Track) -> Share | None:
         trials=track.present,
         sees_foreign_rows=True,
     )
+
+
+def _parts_spelled(batches: list[_Dated]) -> Mask:
+    """For each way to write a part of a date, whether it fits them all. One before the last may be late."""
+    *past, last = batches
+    agrees = last.are_most(last.rows_on_the_date())
+    late = np.zeros(len(agrees), np.int64)
+    for batch in past:
+        if not agrees.any():
+            break
+        late += ~batch.are_most(batch.rows_on_the_date())
+        agrees &= batch.are_most(batch.rows_near_the_date()) & (late <= 1)
+    return agrees
+
+
+def _stuck_since(track: Track) -> int | None:
+    """The past batch from which today's value has led, if there are enough before it to compare."""
+    if not track.has_values:
+        return None
+    leading = track.shares.argmax(axis=1)
+    since = int(np.flatnonzero(leading != leading[-1]).max(initial=-1)) + 1
+    return since if _BATCHES_COMPARED - 1 <= since < len(leading) - 1 else None
 
 
 def _rests_on_few(counts: Counts) -> bool:

@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dc_dask import Baseline, check_drift, suspect_rows
+from dc_dask import Baseline, Monitor, check_drift, suspect_rows
 from tests.checks.samples import make_orders, overwrite
 
 
@@ -69,6 +69,27 @@ def test_markers_and_passing_labels_do_not_alarm(past):
     assert "spells out the batch's date" in result.columns.loc["weekday", "why"]
     assert any("history is short: 20 past days" in note for note in result.notes)
     assert check_drift(daily(400).assign(month=None), baseline).drifted_columns == ["month"]
+
+
+@pytest.mark.parametrize("spell", [lambda date: date.month, lambda date: date.month_name()])
+def test_a_month_that_is_stuck_fails_until_it_moves_on(spell, tmp_path):
+    def batch(date, stamped):
+        return make_orders(400, date.day_of_year).assign(date=date, period=spell(stamped))
+
+    past, march = pd.date_range("2013-01-20", "2013-02-28"), pd.date_range("2013-03-01", periods=4)
+    monitor = Monitor(history=tmp_path / "drift.db")
+    monitor.learn(pd.concat(batch(date, date) for date in past), batch_by="date")
+    stuck = [monitor.check(batch(date, past[-1]), batch_id=date).drifted_columns for date in march[:3]]
+    assert stuck == [[], ["period"], ["period"]]  # the first day's rows may only be late
+    assert monitor.check(batch(march[3], march[3]), batch_id=march[3]).passed
+
+
+def test_a_setting_that_once_changed_to_the_month_is_not_stuck():
+    def batch(date):
+        return make_orders(400, date.day_of_year).assign(date=date, version=1 + (date.day_of_year > 40))
+
+    past = pd.concat(map(batch, pd.date_range("2013-01-20", "2013-02-28")))
+    assert check_drift(batch(pd.Timestamp("2013-03-05")), Baseline.fit(past, batch_by="date")).passed
 
 
 def test_one_broken_day_is_named_and_blinds_nothing(past):
