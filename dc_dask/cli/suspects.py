@@ -26,7 +26,7 @@ _FORMULA = r"^(?![-+]?[\d.,]+(?:[eE][-+]?\d+)?$)(?=\s*[=+\-@＝＋－＠]|[\t\r\
 class Failure(NamedTuple):
     batch_id: str | None
     table: Any
-    result: dc_dask.DriftResult
+    result: "dc_dask.DriftResult"  # noqa: UP037  # a NamedTuple would load it at once, and NumPy too
 
 
 def recorded_failures(monitor: dc_dask.Monitor, tables: Mapping[str, Any]) -> list[Failure]:

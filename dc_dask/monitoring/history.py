@@ -75,17 +75,19 @@ class History:
             later.c.monitor == self.monitor, later.c.period == failed.c.period, later.c.position > position
         )
         has_failed = (failed.c.monitor == self.monitor, failed.c.status.in_([FAILED, ERROR]))
-        places = sa.union(
+        # To drop repeats, SQLite would sort, and walk all the checks in the order of some index.
+        places = sa.union_all(
             *(
                 sa.select(failed.c.period, at.label("position")).where(*has_failed)
                 for at in (position, following.scalar_subquery())
             )
         ).subquery()
         is_there = (checks.c.period == places.c.period) & (checks.c.position == places.c.position)
-        near = (
-            sa.select(checks.c.id).join_from(places, checks, is_there).where(checks.c.monitor == self.monitor)
+        # SQLite keeps the order of an outer join. Given an inner one, it may start from all the checks.
+        near = sa.select(checks.c.id).outerjoin_from(
+            places, checks, is_there & (checks.c.monitor == self.monitor)
         )
-        ids = sa.union(near, self._ids(checks.c.position.is_(None)), self._newest_ids())
+        ids = sa.union_all(near, self._ids(checks.c.position.is_(None)), self._newest_ids())
         batches = self._batches(sa.select(*_LIGHT).where(checks.c.id.in_(ids)))
         return [row for versions in batches for row in versions]
 

@@ -1,7 +1,5 @@
 """Rows of x and y stay paired whatever Dask did to their order, or the test refuses."""
 
-import itertools
-
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -85,7 +83,7 @@ def test_what_keeps_its_order_is_not_refused():
 
 @pytest.mark.parametrize("method", ["grouped", "nystrom"])
 def test_pairs_survive_a_source_whose_order_changes_with_every_read(method):
-    reads = itertools.count()
+    reads = iter(range(10**6))
     table = dd.from_pandas(pd.DataFrame({"x": X[:, 0], "y": X[:, 0]}), npartitions=3)
     unsteady = table.map_partitions(
         lambda part: part.sample(frac=1, random_state=next(reads)), meta=table._meta

@@ -92,7 +92,7 @@ def test_accepting_under_a_baseline(monitor):
 def test_overdue_leaves_out_days_that_never_come(history):
     monitor, table = dc_dask.Monitor(history=history), past(28)
     assert monitor.overdue() == []
-    monitor.learn(table[table["at"].dt.weekday < 5], batch_by="at")
+    monitor.learn(table[table["at"].dt.day_of_week < 5], batch_by="at")
     assert monitor.overdue(f"{date(28)} 23:00") == []
     check(monitor, 29)
     assert monitor.overdue(f"{date(36)} 01:00") == list(map(date, [28, 30, 31, 32, 35]))

@@ -96,7 +96,7 @@ def test_ids_that_differ_only_in_a_hidden_part_stay_apart(baseline_kind, history
         monitor.check(sales(rows, rows), batch_id)
     assert [monitor.result(batch_id).rows for batch_id in ids] == [400, 500]
     assert monitor.history()["batch_id"].is_unique
-    assert "hunter2" not in monitor.history().to_json()
+    assert "hunter2" not in monitor.history().to_json(date_format="iso")
 
 
 @pytest.mark.parametrize(

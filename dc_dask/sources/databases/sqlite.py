@@ -29,7 +29,9 @@ class SQLite(Database):
     def connect(self, snapshot: str | None = None) -> Iterator[Session]:
         uri = f"{Path(self.name).as_uri()}?mode=ro"
         # A reader that was left unfinished is closed by whichever thread collects it.
-        with closing(sqlite3.connect(uri, LOCK_SECONDS, uri=True, check_same_thread=False)) as connection:
+        with closing(
+            sqlite3.connect(uri, timeout=LOCK_SECONDS, uri=True, check_same_thread=False)
+        ) as connection:
             connection.create_function("crc32", 1, zlib.crc32, deterministic=True)
             connection.create_function("regexp", 2, _has_match, deterministic=True)
             yield _Session(connection)
