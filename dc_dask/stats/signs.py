@@ -26,13 +26,13 @@ def ranks_of(values: Floats) -> Signs:
     return ranks
 
 
-def order_signs(ranks: Signs) -> Signs:
+def order_signs(lines: NDArray[np.floating]) -> Signs:
     """For each line, whether it rises or falls from one row to another: 1, −1, or 0 for a tie or a null."""
-    rows = ranks.shape[1]
-    wrapped = ranks.take(np.arange(-_ROUNDS, rows), axis=1, mode="wrap")
+    rows = lines.shape[1]
+    wrapped = lines.take(np.arange(-_ROUNDS, rows), axis=1, mode="wrap")
     others = np.stack([wrapped[:, start : start + rows] for start in range(_ROUNDS)], axis=1)
-    steps = np.subtract(ranks[:, None] > others, ranks[:, None] < others, dtype=np.int8)
-    return steps.reshape(len(ranks), _ROUNDS * rows).astype(np.float32)
+    steps = np.subtract(lines[:, None] > others, lines[:, None] < others, dtype=np.int8)
+    return steps.reshape(len(lines), _ROUNDS * rows).astype(np.float32)
 
 
 def in_order(first: Signs, second: Signs) -> tuple[Floats, Floats]:

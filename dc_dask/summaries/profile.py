@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
-from dc_dask.measures.channels import LabelChannel
+from dc_dask.measures.channels import ChannelKey, LabelChannel
 from dc_dask.measures.layout import Layout
 from dc_dask.stats import signs
 from dc_dask.stats.arrays import Floats, Hashes, Integers
@@ -21,6 +22,7 @@ from dc_dask.summaries.states import (
     Distinct,
     Histogram,
     Sum,
+    is_small,
 )
 from dc_dask.summaries.summary import Summary
 
@@ -32,6 +34,7 @@ KEPT_NUMBERS = 96
 # Quantiles are rounded outwards to this part of their spread, so that a long number is not stored whole.
 _PRECISION, _PRIVATE_PRECISION = 1e-3, 1e-1
 _BATCHES_COUNTED = 3
+_CACHED_LINES = 64  # a column's signs take 50 kB, and serve several links
 _SURE = 3  # standard errors
 
 
@@ -103,7 +106,7 @@ class Profile(Struct, frozen=True):
 
 def _shown(counts: Counts, rows: int, kept: int, before: list[Any]) -> Counts:
     """In small batches even a regular value, such as a region with eight towns, has few rows."""
-    if rows * SMALLEST_SHARE_TO_SHOW >= FEWEST_ROWS_TO_SHOW or not any(before):
+    if not is_small(rows) or not any(before):
         return counts.shown(rows, kept)
     counts = counts.trimmed(kept, SMALLEST_SHARE_TO_SHOW * rows)
     values = np.array(list(counts.texts), np.uint64)
@@ -148,7 +151,15 @@ def _link_signs(sample: Distinct, rows: int, layout: Layout) -> dict[str, Sum]:
     size = min(sampled, SAMPLED_ROWS)
     spread = (np.arange(size) + 0.5) * sampled / size
     chosen = np.random.default_rng(0).permutation(sample.counts.cumsum().searchsorted(spread))
-    ranks = np.array([signs.ranks_of(line[chosen]) for line in sample.cells], np.float32).reshape(-1, size)
+
+    @lru_cache(maxsize=_CACHED_LINES)
+    def steps(key: ChannelKey) -> signs.Signs:
+        return signs.order_signs(sample.cells[layout.linked[key]].take(chosen)[None])
+
+    @cache
+    def ranks(key: ChannelKey) -> signs.Signs:
+        return signs.ranks_of(sample.cells[layout.linked[key]].take(chosen))
+
     # Copies of a row are sampled together, so in a part of the table they count for less.
     worth = (
         1.0 if sample.coverage == 1 else min(1.0, sampled**2 / np.square(sample.counts * 1.0).sum() / size)
@@ -156,12 +167,12 @@ def _link_signs(sample: Distinct, rows: int, layout: Layout) -> dict[str, Sum]:
     exposed = size * rows * sample.coverage / sampled
     states = {}
     for link in layout.links:
-        both = ranks[[layout.linked[key] for key in link.pair]]
         if link.test == "order":
-            hits, trials = signs.in_order(*signs.order_signs(both)[:, None])
+            hits, trials = signs.in_order(*map(steps, link.pair))
         else:
             leads, follows = (isinstance(layout.channels[key], LabelChannel) for key in link.pair)
-            hits, further, tied = signs.among_neighbours(both[0], leads, both[1:], np.array([follows]))
+            leader, other = map(ranks, link.pair)
+            hits, further, tied = signs.among_neighbours(leader, leads, other[None], np.array([follows]))
             trials = hits + further + tied
         states[keys.signs(link)] = Sum(worth * np.array([hits.item(), trials.item(), exposed]))
     return states

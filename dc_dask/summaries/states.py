@@ -85,9 +85,11 @@ class Counts(Struct, frozen=True, tag="counts"):
     texts: dict[int, str]
 
     @classmethod
-    def of(cls, hashes: Hashes, counts: Integers, spell: Callable[[NDArray[np.intp]], list[str]]) -> Counts:
-        """`spell` gives the texts of some of the values, by their positions."""
-        total = int(counts.sum())
+    def of(
+        cls, hashes: Hashes, counts: Integers, spell: Callable[[NDArray[np.intp]], list[str]], others: int = 0
+    ) -> Counts:
+        """`spell` gives the texts of some of the values, by their positions. `others` are cells left out."""
+        total = int(counts.sum()) + others
         kept = _commonest(hashes, counts, MOST_COUNTED)
         common = kept[counts[kept] >= SMALLEST_SHARE_TO_SHOW * total]
         texts = dict(zip(hashes[common].tolist(), spell(common), strict=False))

@@ -25,7 +25,7 @@ from dc_dask.stats.tallies import FIRST_VALUE, INVALID, LEVELS, NULL, count_pair
 from dc_dask.summaries import keys
 from dc_dask.summaries.rows import RowSampler
 from dc_dask.summaries.segments import SegmentCounter
-from dc_dask.summaries.states import NAMED_BAD_LINES, BadLines, Counts, Histogram, KeptRows, Sum
+from dc_dask.summaries.states import MOST_COUNTED, NAMED_BAD_LINES, BadLines, Counts, Histogram, KeptRows, Sum
 from dc_dask.summaries.summary import Heading, Summary
 
 LONGEST_LABEL = 80
@@ -165,19 +165,26 @@ class Summarizer:
         if channel.holds != "presence":
             states[keys.histogram(channel.key)] = Histogram.of(finite)
         if self.layout.for_window:
-            values, counts = runs_of(finite)
             negative, up_to_zero = finite.searchsorted(_AROUND_ZERO)
             tallies = up_to_zero - negative, negative, np.count_nonzero(has_decimals(finite))
             states[keys.cells(channel.key)] = Sum(
                 np.array([levels[NULL], levels[INVALID], *tallies], np.int64)
             )
             if channel.holds == "amounts":
-
-                def spell(positions: NDArray[np.intp]) -> list[str]:
-                    return [] if private else [f"{value:.12g}" for value in values[positions].tolist()]
-
-                states[keys.counts(channel.key)] = Counts.of(number_ids(values), counts, spell)
+                states[keys.counts(channel.key)] = _number_counts(finite, private)
         return states
+
+
+def _number_counts(ordered: Floats, private: bool) -> Counts:
+    values, counts = runs_of(ordered)
+    if len(values) > MOST_COUNTED:  # not all can be kept, and no profile lists a number that is alone
+        (repeated,) = np.nonzero(counts > 1)
+        values, counts = values[repeated], counts[repeated]
+
+    def spell(positions: NDArray[np.intp]) -> list[str]:
+        return [] if private else [f"{value:.12g}" for value in values[positions].tolist()]
+
+    return Counts.of(number_ids(values), counts, spell, others=len(ordered) - int(counts.sum()))
 
 
 def _label_counts(cells: LabelCells, counts: Integers, private: bool) -> Counts:
