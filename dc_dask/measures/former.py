@@ -53,6 +53,8 @@ class FormerLabelMeasure(LabelMeasure, frozen=True, kw_only=True, tag="label of 
         if self.stored:
             texts = [self.stored.get(text, text) for text in own.labels.texts.to_pylist()]
             ways.append(Labels(pa.array(texts, pa.large_string()), own.labels.indices))
+        if len(ways) == 1:
+            return own
         are_known = [way.spread(self._own.find(hash_texts(way.texts)) < known, False) for way in ways]
         return self._own.read(_selected(are_known, ways, own.labels))
 
