@@ -49,7 +49,7 @@ def without_digits(texts: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(stems, r"\d+", "") if has_digits else stems
 
 
-@jit
+@jit(allocates=False)
 def _write_shapes(
     data: NDArray[np.uint8], bounds: NDArray[np.int64], shapes: NDArray[np.uint8], stops: NDArray[np.int64]
 ) -> None:

@@ -28,7 +28,7 @@ _PRECISION = 1e-3
 _RATE_PRECISION = 1e-2
 
 
-@jit
+@jit(allocates=False)
 def log_tail(a: float, b: float, c: float, d: float) -> float:
     """For the table [[a, b], [c, d]]: the chance of a diagonal this heavy. 1 if it is the lighter one."""
     if a <= 0 or d <= 0 or a * d <= b * c:
@@ -56,13 +56,13 @@ def log_tails(tables: Floats) -> Floats:
     return tails
 
 
-@jit
+@jit(allocates=False)
 def _write_tails(tables: Floats, tails: Floats) -> None:
     for line in range(len(tables)):
         tails[line] = log_tail(tables[line, 0], tables[line, 1], tables[line, 2], tables[line, 3])
 
 
-@jit
+@jit(allocates=False)
 def _moved_tail(hits: float, n: float, usual: float, m: float, taken: float, added: float) -> float:
     hits, usual = hits - np.floor(taken + 1e-9), usual + np.floor(added + 1e-9)
     return log_tail(hits, n - hits, usual, m - usual)  # 0 if the added rows fill the reference
@@ -76,7 +76,7 @@ def rise_tail(hits: float, n: float, usual: float, m: float, bad_n: float, bad_m
     return _rise_tail(hits, n, usual, m, bad_n, bad_m, np.nan)
 
 
-@jit
+@jit(allocates=False)
 def _rise_tail(
     hits: float, n: float, usual: float, m: float, bad_n: float, bad_m: float, level: float
 ) -> float:
@@ -114,7 +114,7 @@ def strongest_rise(
     return _first_strongest((usual / m - hits / n).argsort(kind="stable"), hits, n, usual, m, bad_n, bad_m)
 
 
-@jit
+@jit(allocates=False)
 def _first_strongest(
     order: NDArray[np.intp], hits: Floats, n: float, usual: Floats, m: float, bad_n: float, bad_m: float
 ) -> tuple[int, float]:
@@ -128,7 +128,7 @@ def _first_strongest(
     return strongest, smallest
 
 
-@jit
+@jit(allocates=False)
 def risen_share(hits: Floats, n: float, usual: Floats, m: float, whole_m: float, level: float) -> float:
     """The largest tolerance at which some event still reaches `level`. The reference has `whole_m` rows."""
     low = 0.0
@@ -146,7 +146,7 @@ def risen_share(hits: Floats, n: float, usual: Floats, m: float, whole_m: float,
 
 
 @lru_cache(maxsize=16)  # column after column asks about an event that the reference never had
-@jit
+@jit(allocates=False)
 def firing_rate(n: float, usual: float, m: float, bad_n: float, bad_m: float, level: float) -> float:
     """The share of the batch's rows from which an event reaches `level`; infinity if even all would not."""
     expected = np.floor(usual / m * n)
@@ -183,7 +183,7 @@ class FiringRate(Struct, frozen=True, gc=False):
         return firing_rate(*astuple(self))
 
 
-@jit
+@jit(allocates=False)
 def link_tail(table: Floats, bad: float, level: float = 0.0, splits: int = _LINK_SPLITS) -> float:
     """Whether two events go together, from their table (a, b, c, d), if any `bad` rows may be bad.
 
@@ -209,7 +209,7 @@ def strongest_link(tables: Floats, bad: float, level: float) -> tuple[int, float
     return _first_strongest_link(plain.argsort(kind="stable"), tables, plain, bad, level)
 
 
-@jit
+@jit(allocates=False)
 def _first_strongest_link(
     order: NDArray[np.intp], tables: Floats, plain: Floats, bad: float, level: float
 ) -> tuple[int, float, float]:

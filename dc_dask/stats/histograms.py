@@ -53,7 +53,7 @@ def _starts(ordered: Floats, shift: int) -> tuple[Integers, int]:
     return starts[: bins + 1], shift
 
 
-@jit
+@jit(allocates=False)
 def _write_starts(bits: NDArray[np.uint64], shift: int, starts: Integers) -> tuple[int, int]:
     """Returns the number of bins, and the shift. No loop over the numbers has a branch to mispredict."""
     enough, tried = _BITS - 1, shift

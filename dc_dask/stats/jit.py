@@ -51,12 +51,15 @@ class _OptionalCache(caching.FunctionCache):
             super().save_overload(signature, compiled)
 
 
-def jit(function: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """Compile a function to run without the GIL. Use as `@jit` or `@jit(fastmath=True)`."""
+def jit(function: Callable[..., Any] | None = None, *, allocates: bool = True, **options: Any) -> Any:
+    """Compile a function to run without the GIL. Use as `@jit` or `@jit(fastmath=True)`.
+
+    One that makes no array needs no counts of references, and compiles sooner without them.
+    """
     if function is None:
-        return lambda later: jit(later, **options)
+        return lambda later: jit(later, allocates=allocates, **options)
     options["no_cfunc_wrapper"] = True  # less to compile, since no function is passed to another
-    compiled = numba.njit(nogil=True, **options)(function)
+    compiled = numba.njit(nogil=True, _nrt=allocates, **options)(function)
     with contextlib.suppress(RuntimeError):  # a read-only install has nowhere to keep the cache
         compiled._cache = _OptionalCache(function)
     return compiled

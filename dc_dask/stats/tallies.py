@@ -25,7 +25,7 @@ def scramble(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return scrambled
 
 
-@jit
+@jit(allocates=False)
 def stir(totals: NDArray[np.uint64], values: NDArray[np.uint64]) -> None:
     """Replace each total by the `scramble` of its sum with a value."""
     for index in range(len(totals)):
@@ -39,7 +39,7 @@ def hash_bytes(data: NDArray[np.uint8], bounds: NDArray[np.int64]) -> NDArray[np
     return hashes
 
 
-@jit(no_cpython_wrapper=True)
+@jit(no_cpython_wrapper=True, allocates=False)
 def _mixed(value: np.uint64) -> np.uint64:
     """The SplitMix64 finaliser. Stored baselines and histories hold its output, so it must never change."""
     value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -47,7 +47,7 @@ def _mixed(value: np.uint64) -> np.uint64:
     return value ^ (value >> np.uint64(31))
 
 
-@jit
+@jit(allocates=False)
 def _write_hashes(data: NDArray[np.uint8], bounds: NDArray[np.uint64], hashes: NDArray[np.uint64]) -> None:
     for index in range(len(hashes)):
         state = np.uint64(0xCBF29CE484222325)
@@ -62,7 +62,7 @@ def has_decimals(values: NDArray[np.float64]) -> NDArray[np.bool_]:
     return found
 
 
-@jit
+@jit(allocates=False)
 def _write_has_decimals(values: NDArray[np.float64], found: NDArray[np.bool_]) -> None:
     for index in range(len(values)):
         found[index] = abs(values[index] - np.rint(values[index])) > _WHOLE_SLACK * abs(values[index])
@@ -79,7 +79,7 @@ def group_values(
     return groups
 
 
-@jit
+@jit(allocates=False)
 def _write_groups(
     values: NDArray[np.float64],
     edges: NDArray[np.float64],
@@ -105,7 +105,7 @@ def count_pairs(groups: NDArray[np.uint8], pairs: NDArray[np.int64]) -> NDArray[
     return tables.reshape(len(pairs), GROUPS, GROUPS)
 
 
-@jit
+@jit(allocates=False)
 def _add_pairs(
     groups: NDArray[np.uint8], pairs: NDArray[np.int64], tables: NDArray[np.int64], cells: NDArray[np.uint8]
 ) -> None:
@@ -143,7 +143,7 @@ def sum_products(groups: NDArray[np.uint8], factors: NDArray[np.float32]) -> NDA
     return sums
 
 
-@jit
+@jit(allocates=False)
 def _add_products(
     groups: NDArray[np.uint8],
     factors: NDArray[np.float32],
@@ -174,7 +174,7 @@ def rows_with(levels: NDArray[np.float64], events: NDArray[np.int64]) -> NDArray
     return rows
 
 
-@jit
+@jit(allocates=False)
 def _write_rows_with(
     levels: NDArray[np.float64],
     events: NDArray[np.int64],
