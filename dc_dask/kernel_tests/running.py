@@ -1,12 +1,11 @@
 """Takes a test from its input to its result."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from dc_dask.kernel_tests import sufficiency
 from dc_dask.kernel_tests.arithmetic import verdicts
 from dc_dask.kernel_tests.arithmetic.columns import ColumnCounts
-from dc_dask.kernel_tests.arithmetic.devices import device_of
 from dc_dask.kernel_tests.arithmetic.results import Statistics, TestResult
 from dc_dask.kernel_tests.arithmetic.scales import ScaleFit
 from dc_dask.kernel_tests.arithmetic.verdicts import Rule
@@ -54,7 +53,6 @@ def measure(x: Any, y: Any, options: KernelOptions) -> Measurement:
     first, second = open_inputs(x, y, paired=options.paired, progress=options.progress)
     rows = (len(first),) if options.paired else (len(first), len(second))
     plan = require_feasible(make_plan(options, rows, (first.width, second.width)))
-    plan = replace(plan, device=device_of(x, y))
     sufficiency.require_rows_for_kernel(plan)
     fits = fit_kernels(first, second, plan)
     compute = compute_hsic if options.paired else compute_mmd

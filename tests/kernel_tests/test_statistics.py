@@ -10,13 +10,12 @@ from hypothesis.extra.numpy import arrays
 from scipy.stats import chisquare
 
 from dc_dask import dchsic, dcmmd
-from dc_dask.kernel_tests import running
 from dc_dask.kernel_tests.arithmetic import mmd as mmd_core
 from dc_dask.kernel_tests.arithmetic.bins import plan_bins
-from dc_dask.kernel_tests.arithmetic.devices import CPU
 from dc_dask.kernel_tests.arithmetic.kernels import KERNELS, gaps
 from dc_dask.kernel_tests.arithmetic.permutations import Deal, draw_orders, draw_shifts
 from dc_dask.kernel_tests.arithmetic.scales import unscaled_space
+from dc_dask.kernel_tests.graphs import hsic as hsic_engine
 from dc_dask.kernel_tests.graphs.fitting import sampled_positions
 from dc_dask.kernel_tests.graphs.plan import make_plan
 from dc_dask.kernel_tests.options import kernel_options
@@ -120,7 +119,7 @@ def test_exact_mmd_permutations_match_the_formula():
 @pytest.mark.parametrize("method", FULL_KERNEL)
 @pytest.mark.parametrize("n", [30, 601, 640])
 def test_hsic_permutations_match_the_formula(method, n, monkeypatch):
-    monkeypatch.setattr(running, "device_of", lambda x, y: replace(CPU, strip_cells=2**16))
+    monkeypatch.setattr(hsic_engine, "STRIP_CELLS", 2**16)
     x, y = normal(n, 2, 1), normal(n, 3, 2)
     y[:, 0] += x[:, 0]
     order = Deal.draw(n, 5).positions(0, n)

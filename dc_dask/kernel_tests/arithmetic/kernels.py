@@ -4,7 +4,6 @@ A tile holds *gaps*, 1 − k. MMD and HSIC ignore the constant, and a gap keeps 
 rows are close together, where k itself would round to 1.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,14 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dc_dask.kernel_tests.arithmetic.arrays import Indices
-from dc_dask.kernel_tests.arithmetic.devices import Device, device_of
-from dc_dask.kernel_tests.arithmetic.loops import across, down, loop
 from dc_dask.stats.arrays import Floats
 from dc_dask.stats.jit import jit
 
 Tile = NDArray[np.float32]
 
 KERNELS = ("gaussian", "laplace", "imq")
+TILE = 512
 
 # Sums may be reordered, but NaN and infinity keep their meaning.
 REORDER = {"reassoc", "contract"}
@@ -53,10 +51,6 @@ class Points:
 
     def __sizeof__(self) -> int:
         return self.coordinates.nbytes + self.precise.nbytes
-
-    @property
-    def device(self) -> Device:
-        return device_of(self.norms)
 
     @property
     def nonfinite(self) -> int:
@@ -98,15 +92,14 @@ def gaps(rows: Points, columns: Points, buffer: Tile | None = None) -> Tile:
 
     The tile is a view of the flat `buffer` when one is given.
     """
-    xp, size = rows.device.arrays, len(rows) * len(columns)
-    flat = xp.empty(size, np.float32) if buffer is None else buffer[:size]
+    size = len(rows) * len(columns)
+    flat = np.empty(size, np.float32) if buffer is None else buffer[:size]
     tile = flat.reshape(len(rows), len(columns))
     manhattan = rows.kernel == "laplace"
     if manhattan:
-        tile.fill(0)
-        _add_manhattan_distances(tile, rows.coordinates, xp.ascontiguousarray(columns.coordinates.T))
+        _manhattan_distances(rows.coordinates, np.ascontiguousarray(columns.coordinates.T), tile)
     else:
-        xp.matmul(rows.coordinates, columns.coordinates.T, out=tile)
+        np.matmul(rows.coordinates, columns.coordinates.T, out=tile)
     if len(rows.precise) and len(columns.precise):
         _repair(
             tile, rows.norms, rows.far, rows.precise, columns.norms, columns.far, columns.precise, manhattan
@@ -157,7 +150,7 @@ def _place(
     return far, precise
 
 
-@loop(fastmath=REORDER)
+@jit(fastmath=REORDER)
 def _repair(
     tile: Tile,
     row_norms: Tile,
@@ -169,52 +162,51 @@ def _repair(
     manhattan: bool,
 ) -> None:
     """Redo in float64 the distances that cancelled: those between far rows that lie near each other."""
-    for i in down(len(row_far)):
+    far_columns = np.flatnonzero(column_far >= 0)
+    for i in np.flatnonzero(row_far >= 0):
         a = row_far[i]
-        if a < 0:
-            continue
-        for j in across(len(column_far)):
-            b = column_far[j]
-            if b >= 0 and tile[i, j] * CANCELLATION < row_norms[i] + column_norms[j]:
-                distance = 0.0
+        for j in far_columns:
+            if tile[i, j] * CANCELLATION < row_norms[i] + column_norms[j]:
+                b, distance = column_far[j], 0.0
                 for c in range(row_precise.shape[1]):
                     step = row_precise[a, c] - column_precise[b, c]
                     distance += abs(step) if manhattan else step * step
                 tile[i, j] = min(distance, LARGEST_DISTANCE)
 
 
-@loop()
-def _add_manhattan_distances(tile: Tile, rows: Tile, columns: Tile) -> None:
+@jit
+def _manhattan_distances(rows: Tile, columns: Tile, tile: Tile) -> None:
     """`columns` is transposed, and the width is a multiple of 4."""
+    tile[:] = 0
     width = rows.shape[1]
     for first in range(0, width, 16):  # 16 coordinates of all the columns stay in the nearest cache
-        for i in down(len(rows)):
+        for i in range(len(rows)):
             out = tile[i]
             for c in range(first, min(first + 16, width), 4):
                 x0, x1, x2, x3 = rows[i, c], rows[i, c + 1], rows[i, c + 2], rows[i, c + 3]
                 y0, y1, y2, y3 = columns[c], columns[c + 1], columns[c + 2], columns[c + 3]
-                for j in across(len(out)):
+                for j in range(len(out)):
                     out[j] += (abs(x0 - y0[j]) + abs(x1 - y1[j])) + (abs(x2 - y2[j]) + abs(x3 - y3[j]))
 
 
-@loop(fastmath={"contract"})
+@jit(fastmath={"contract"})
 def exponential_gaps(values: Tile) -> None:
     """t → 1 − exp(−t) in place, as 1 − 2⁻ⁿ(1 + expm1(r)). Written out because libm calls don't vectorise."""
     f = np.float32
-    for i in across(len(values)):
+    for i in range(len(values)):
         t = _clip(values[i], f(0), f(20))
-        n = np.int32(t * f(1.442695041) + f(0.5))
-        r = f(n) * f(0.6931471806) - t
+        n = np.rint(t * f(1.442695041))
+        r = n * f(0.6931471806) - t
         tail = f(1 / 24) + r * (f(1 / 120) + r * (f(1 / 720) + r * f(1 / 5040)))
         expm1 = r + r * r * (f(1 / 2) + r * (f(1 / 6) + r * tail))
-        power = np.int32((127 - n) << 23).view(np.float32)
+        power = np.int32((127 - np.int32(n)) << 23).view(np.float32)
         values[i] = (f(1) - power) - power * expm1
 
 
-@loop(fastmath={"contract"}, error_model="numpy")
+@jit(fastmath={"contract"}, error_model="numpy")
 def _imq_gaps(values: Tile) -> None:
     """t → 1 − (1 + t)^−½ in place, in a form that doesn't cancel."""
     one = np.float32(1)
-    for i in across(len(values)):
+    for i in range(len(values)):
         t = _clip(values[i], np.float32(0), np.float32(LARGEST_DISTANCE))
-        values[i] = t / (one + t + math.sqrt(one + t))
+        values[i] = t / (one + t + np.sqrt(one + t))

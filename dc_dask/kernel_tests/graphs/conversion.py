@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from dc_dask.kernel_tests.arithmetic.arrays import Matrix
-from dc_dask.kernel_tests.arithmetic.devices import device_of
 
 ADVICE = "For text, categories or times, use check_drift or check_independence."
 
@@ -21,7 +20,7 @@ def as_numbers(source: Any, name: str) -> Matrix:
     if hasattr(type(source), "toarray"):
         raise TypeError(f"{name} is a sparse matrix. Pass {name}.toarray(), or a Dask array of dense blocks.")
     if not is_frame(source):
-        return _array_of_numbers(device_of(source).fetch(source), name)
+        return _array_of_numbers(source, name)
     frame = source if source.ndim == 2 else source.to_frame()
     if all(dtype.kind in "biuf" for dtype in frame.dtypes):
         values = frame.to_numpy(dtype=np.float64, na_value=np.nan)

@@ -17,11 +17,13 @@ from dc_dask.kernel_tests.arithmetic.permutations import (
     draw_shifts,
 )
 from dc_dask.kernel_tests.arithmetic.results import Statistics
-from dc_dask.kernel_tests.graphs.devices import copy_to_device
 from dc_dask.kernel_tests.graphs.inputs import NumericInput, stream_rows
-from dc_dask.kernel_tests.graphs.plan import INLINE_WORK, KernelPlan
+from dc_dask.kernel_tests.graphs.plan import INLINE_WORK, STRIP_CELLS, KernelPlan
 
-FEWEST_BAND_DIAGONALS = 32  # a lower band wastes calls
+# A band of diagonals is held whole. A tall one wastes corners of tiles, and a low one wastes calls.
+FEWEST_BAND_DIAGONALS = 32
+MOST_BAND_DIAGONALS = 256
+BAND_CELLS = 2**23
 MOST_BAND_TASKS = 1024
 
 # Partitioned input with more cells than this is shuffled through disk, not held whole by each worker.
@@ -46,32 +48,31 @@ def _from_all_rows(graph: Graph, values: list[TaskRef], deal: Deal, models: Any,
     if plan.method == "nystrom":
         return graph.task("hsic-statistics", _few_features, models, *values, plan)
     sides = [
-        copy_to_device(graph, graph.task("place-rows", _side, space, rows, deal, plan.shifts), plan.device)
+        graph.task("place-rows", _side, space, rows, deal, plan.shifts)
         for space, rows in zip(models, values, strict=True)
     ]
     return _by_diagonals(graph, sides, plan) if plan.shifts else _by_strips(graph, sides, plan)
 
 
 def _by_diagonals(graph: Graph, sides: list[TaskRef], plan: KernelPlan) -> TaskRef:
-    (n,), device = plan.rows, plan.device
-    height = max(FEWEST_BAND_DIAGONALS, min(device.band_diagonals, device.band_cells // n))
+    (n,) = plan.rows
+    height = max(FEWEST_BAND_DIAGONALS, min(MOST_BAND_DIAGONALS, BAND_CELLS // n))
     bands = [slice(band.start + 1, band.stop + 1) for band in spans(n // 2, height)]
     groups = spans(len(bands), math.ceil(len(bands) / MOST_BAND_TASKS))
-    sums = [graph.task("hsic-diagonals", device.run, _band_sums, *sides, bands[group]) for group in groups]
+    sums = [graph.task("hsic-diagonals", _band_sums, *sides, bands[group]) for group in groups]
     shifts = draw_shifts(plan.options.seed, n, plan.options.permutations)
     return graph.task("hsic-statistics", hsic.shifted_statistics, graph.total("hsic-sum", sums), shifts)
 
 
 def _by_strips(graph: Graph, sides: list[TaskRef], plan: KernelPlan) -> TaskRef:
-    (n,), device = plan.rows, plan.device
+    (n,) = plan.rows
     # An even number of strips shares well between threads, and no strip is the whole matrix.
-    height = math.ceil(n / (2 * math.ceil(n * n / device.strip_cells / 2)))
+    height = math.ceil(n / (2 * math.ceil(n * n / STRIP_CELLS / 2)))
     slices = []
     for part in spans(plan.options.permutations + 1, PERMUTATIONS_PER_SLICE):
-        drawn = graph.task("draw-permutations", draw_orders, plan.options.seed, n, part)
-        orders = copy_to_device(graph, drawn, device)
+        orders = graph.task("draw-permutations", draw_orders, plan.options.seed, n, part)
         sums = [
-            graph.task("hsic-strips", device.run, hsic.exact_sums, *sides, strip, height, orders)
+            graph.task("hsic-strips", hsic.exact_sums, *sides, strip, height, orders)
             for strip in spans(n, height)
         ]
         slices.append(graph.total("hsic-sum", sums))

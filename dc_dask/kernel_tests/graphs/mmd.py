@@ -12,18 +12,16 @@ from dc_dask.execution.graph import Graph, pack
 from dc_dask.kernel_tests.arithmetic import mmd, nystrom
 from dc_dask.kernel_tests.arithmetic.arrays import Indices, Matrix, count_nonfinite, spans
 from dc_dask.kernel_tests.arithmetic.bins import Bins
-from dc_dask.kernel_tests.arithmetic.devices import CPU
-from dc_dask.kernel_tests.arithmetic.kernels import Points, Space
+from dc_dask.kernel_tests.arithmetic.kernels import TILE, Points, Space
 from dc_dask.kernel_tests.arithmetic.permutations import PERMUTATIONS_PER_SLICE, Deal
 from dc_dask.kernel_tests.arithmetic.results import Statistics
-from dc_dask.kernel_tests.graphs.devices import copy_to_device
 from dc_dask.kernel_tests.graphs.inputs import NumericInput, stream_rows
 from dc_dask.kernel_tests.graphs.plan import INLINE_WORK, KernelPlan
 from dc_dask.stats.arrays import Floats
 
 FEWEST_BLOCKS = 6
 MOST_BLOCKS = 128
-SMALLEST_BLOCK = 2 * CPU.tile_rows
+SMALLEST_BLOCK = 2 * TILE
 TASK_WORK = 2e10  # long enough to pay for a task on a cluster, and short enough to interrupt
 PIECE_CELLS = 2**23
 
@@ -41,12 +39,11 @@ def compute_mmd(x: NumericInput, y: NumericInput, models: Any, plan: KernelPlan)
 
 def _block_rows(plan: KernelPlan) -> int:
     """Enough blocks to keep the workers busy and tasks short, but never so many that the graph is large."""
-    rows, work, tile = sum(plan.rows), plan.pair_work, plan.device.tile_rows
+    rows, work = sum(plan.rows), plan.pair_work
     if plan.method == "exact":
         work += min(plan.options.permutations, PERMUTATIONS_PER_SLICE)
-        tile = CPU.tile_rows  # labels are drawn by block, and a seed gives the same ones on any device
     wanted = min(rows / FEWEST_BLOCKS, math.sqrt(TASK_WORK / work))
-    return tile * math.ceil(max(wanted, rows / MOST_BLOCKS, SMALLEST_BLOCK) / tile)
+    return TILE * math.ceil(max(wanted, rows / MOST_BLOCKS, SMALLEST_BLOCK) / TILE)
 
 
 def _exact(graph: Graph, samples: Samples, space: Space, plan: KernelPlan) -> TaskRef:
@@ -55,28 +52,21 @@ def _exact(graph: Graph, samples: Samples, space: Space, plan: KernelPlan) -> Ta
         for stretch in spans(len(rows), _block_rows(plan)):
             values = rows.read(graph, stretch)
             nonfinite.append(graph.task("count-nonfinite", count_nonfinite, values))
-            placed = graph.task("place-rows", _place, space, values, slice(None))
-            blocks.append(copy_to_device(graph, placed, plan.device))
+            blocks.append(graph.task("place-rows", _place, space, values, slice(None)))
             lengths.append(stretch.stop - stretch.start)
             owners.append(sample)
     m, n = plan.rows
     slices = []
-    for recipes in mmd.plan_labels(lengths, (m, n), plan.options.permutations, plan.options.seed):
-        labels = [_labels(graph, each, rows, plan) for each, rows in zip(recipes, lengths, strict=True)]
-        tiles = []
-        for i, j in itertools.combinations_with_replacement(range(len(blocks)), 2):
-            arguments = (blocks[i], blocks[j], labels[i], labels[j], owners[i] + owners[j])
-            tiles.append(graph.task("mmd-tiles", plan.device.run, _exact_sums, *arguments))
+    for labels in mmd.plan_labels(lengths, (m, n), plan.options.permutations, plan.options.seed):
+        tiles = [
+            graph.task(
+                "mmd-tiles", _exact_sums, blocks[i], blocks[j], (labels[i], labels[j]), owners[i] + owners[j]
+            )
+            for i, j in itertools.combinations_with_replacement(range(len(blocks)), 2)
+        ]
         slices.append(graph.total("mmd-sum", tiles))
     statistics = graph.task("mmd-statistics", _finish_exact, (m, n), *slices)
     return graph.task("mmd-result", pack, statistics, graph.total("sum-nonfinite", nonfinite))
-
-
-def _labels(graph: Graph, labels: mmd.BlockLabels, rows: int, plan: KernelPlan) -> mmd.BlockLabels | TaskRef:
-    """Each task draws its labels again, which saves memory. A GPU would wait for that, so it keeps them."""
-    if not plan.device.is_gpu:
-        return labels
-    return copy_to_device(graph, graph.task("draw-labels", labels.keep, rows), plan.device)
 
 
 def _grouped(graph: Graph, samples: Samples, space: Space, plan: KernelPlan) -> TaskRef:
@@ -87,15 +77,15 @@ def _grouped(graph: Graph, samples: Samples, space: Space, plan: KernelPlan) -> 
         nonfinite.append(graph.task("count-nonfinite", count_nonfinite, values))
         numbers = bins.of(np.arange(len(rows)), sample) + sample * (bins.counts[0] + 1)
         for slots in spans(len(rows), _block_rows(plan)):
-            placed = graph.task("place-rows", _place, space, values, order[slots])
-            blocks.append(copy_to_device(graph, placed, plan.device))
+            blocks.append(graph.task("place-rows", _place, space, values, order[slots]))
             block_bins.append(numbers[slots].astype(np.int16))
-    tiles = []
-    for i, j in itertools.combinations_with_replacement(range(len(blocks)), 2):
-        arguments = (blocks[i], blocks[j], block_bins[i], block_bins[j], i == j)
-        tiles.append(graph.task("mmd-tiles", plan.device.run, _binned_sums, *arguments))
-    pieces = graph.total("mmd-sum", tiles)
-    return graph.task("mmd-statistics", plan.device.run, _finish_grouped, plan, bins, pieces, *nonfinite)
+    tiles = [
+        graph.task("mmd-tiles", _binned_sums, blocks[i], blocks[j], block_bins[i], block_bins[j], i == j)
+        for i, j in itertools.combinations_with_replacement(range(len(blocks)), 2)
+    ]
+    return graph.task(
+        "mmd-statistics", _finish_grouped, plan, bins, graph.total("mmd-sum", tiles), *nonfinite
+    )
 
 
 def _nystrom(graph: Graph, samples: Samples, projection: nystrom.Projection, plan: KernelPlan) -> TaskRef:
@@ -114,11 +104,11 @@ def _place(space: Space, rows: Matrix, positions: Indices | slice) -> Points:
 
 
 def _exact_sums(
-    left: Points, right: Points, row_labels: mmd.BlockLabels, column_labels: mmd.BlockLabels, y_blocks: int
+    left: Points, right: Points, labels: tuple[mmd.BlockLabels, mmd.BlockLabels], y_blocks: int
 ) -> tuple[Floats, Floats]:
     """The totals are those within x, between the samples, and within y: a place for each `y_blocks`."""
     totals = np.zeros(3)
-    permuted, totals[y_blocks] = mmd.exact_sums(left, right, (row_labels, column_labels))
+    permuted, totals[y_blocks] = mmd.exact_sums(left, right, labels)
     return permuted, totals
 
 
@@ -135,10 +125,7 @@ def _binned_sums(
 def _finish_grouped(
     plan: KernelPlan, bins: Bins, pieces: list[mmd.BinnedSums], *nonfinite: int
 ) -> tuple[Statistics, int]:
-    options = plan.options
-    return mmd.grouped_statistics(pieces, bins, options.permutations, options.seed, plan.device), sum(
-        nonfinite
-    )
+    return mmd.grouped_statistics(pieces, bins, plan.options.permutations, plan.options.seed), sum(nonfinite)
 
 
 def _finish_nystrom(

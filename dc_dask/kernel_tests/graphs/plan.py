@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from dc_dask.kernel_tests.arithmetic import guard
 from dc_dask.kernel_tests.arithmetic.bins import Bins, plan_bins
 from dc_dask.kernel_tests.arithmetic.columns import ColumnCounts
-from dc_dask.kernel_tests.arithmetic.devices import CPU, Device
 from dc_dask.kernel_tests.arithmetic.guard import Guard, NullBounds
 from dc_dask.kernel_tests.arithmetic.permutations import PERMUTATIONS_PER_SLICE
 from dc_dask.kernel_tests.arithmetic.scales import ScaleFit
@@ -39,6 +38,8 @@ INLINE_WORK = 1e8  # less is done before other threads would have started
 MAX_WORK = 1e14  # about an hour of one core
 MAX_GATHERED_CELLS = 2**27  # 1 GB on each worker
 
+STRIP_CELLS = 2**22  # exact HSIC holds this much of each side's matrix at a time
+
 
 @dataclass(frozen=True)
 class KernelPlan:
@@ -48,7 +49,6 @@ class KernelPlan:
     method: str
     rows: tuple[int, ...]
     widths: tuple[int, int]
-    device: Device = CPU
 
     @property
     def bins(self) -> Bins:
@@ -103,7 +103,7 @@ class KernelPlan:
             return rows**2 / 2 * (exact if self.method == "exact" else self.pair_work)
         if self.shifts:
             return rows**2 / 2 * (self.pair_work + 2 * TRANSFORM_WORK)
-        rebuilds = slices * (1 + rows**2 / CPU.strip_cells / 2)
+        rebuilds = slices * (1 + rows**2 / STRIP_CELLS / 2)
         return rows**2 / 2 * (self.pair_work * rebuilds + PERMUTED_PRODUCT_WORK * permutations)
 
     @property
