@@ -59,7 +59,8 @@ def jit(function: Callable[..., Any] | None = None, *, allocates: bool = True, *
     if function is None:
         return lambda later: jit(later, allocates=allocates, **options)
     options["no_cfunc_wrapper"] = True  # less to compile, since no function is passed to another
-    compiled = numba.njit(nogil=True, _nrt=allocates, **options)(function)
+    options["_nrt"] = allocates
+    compiled = numba.njit(nogil=True, **options)(function)
     with contextlib.suppress(RuntimeError):  # a read-only install has nowhere to keep the cache
         compiled._cache = _OptionalCache(function)
     return compiled
