@@ -69,7 +69,7 @@ def _shift_of_body(usual: Floats, today: Floats, holds: str) -> Shift | None:
     def misfit(undone: Floats) -> float:
         return float(np.abs(np.sort(undone) - usual).mean() / spread)
 
-    offset, moved = _median(today - usual), misfit(today)
+    offset, moved = float(np.median(today - usual)), misfit(today)
     factor = _factor(usual, today) if holds == "amounts" else None
     by_offset, by_factor = misfit(today - offset), misfit(today / factor) if factor else math.inf
     enough = min(_CLOSE_FIT, moved / _EXPLAINED)
@@ -93,14 +93,8 @@ def _factor(usual: Floats, today: Floats) -> float | None:
     usable = (usual != 0) & (today != 0)
     if not usable.any() or 2 * len(set(today.tolist())) < min(_VARIED, len(set(usual.tolist()))):
         return None
-    factor = _median(today[usable] / usual[usable])
+    factor = float(np.median(today[usable] / usual[usable]))
     return factor if 1 / _LARGEST_FACTOR < abs(factor) < _LARGEST_FACTOR else None
-
-
-def _median(values: Floats) -> float:
-    """`np.median` takes ten times as long on so few."""
-    ordered = sorted(values.tolist())
-    return ordered[(len(ordered) - 1) // 2] / 2 + ordered[len(ordered) // 2] / 2
 
 
 def _snapped(factor: float, misfit: float) -> float:
