@@ -83,9 +83,8 @@ class History:
             )
         ).subquery()
         is_there = (checks.c.period == places.c.period) & (checks.c.position == places.c.position)
-        # SQLite keeps the order of an outer join. Given an inner one, it may start from all the checks.
-        near = sa.select(checks.c.id).outerjoin_from(
-            places, checks, is_there & (checks.c.monitor == self.monitor)
+        near = (
+            sa.select(checks.c.id).join_from(places, checks, is_there).where(checks.c.monitor == self.monitor)
         )
         ids = sa.union_all(near, self._ids(checks.c.position.is_(None)), self._newest_ids())
         batches = self._batches(sa.select(*_LIGHT).where(checks.c.id.in_(ids)))
