@@ -28,7 +28,7 @@ from dc_dask.stats.arrays import Floats
 from dc_dask.stats.tallies import FIRST_VALUE
 from dc_dask.summaries import keys
 from dc_dask.summaries.criteria import AnyCriterion, HasLevelFrom, IsNoneOf
-from dc_dask.summaries.profile import RANKS, Quantiles, counts_of
+from dc_dask.summaries.profile import RANKS, Quantiles
 from dc_dask.summaries.states import Counts, Histogram
 from dc_dask.summaries.summarizing import Cell, number_ids
 from dc_dask.summaries.summary import Summary
@@ -180,7 +180,7 @@ def _label_moves(before: Counts | None, after: Counts | None) -> dict[int, Move]
         return {}
     sides = before, after
     common = np.union1d(*(side.hashes[side.counts >= COMMON_SHARE * side.total] for side in sides))
-    shares = ((counts_of(side, common) / max(1, side.total)).tolist() for side in sides)
+    shares = ((side.of_values(common) / max(1, side.total)).tolist() for side in sides)
     return dict(zip(common.tolist(), map(Move, *shares, strict=True), strict=True))
 
 

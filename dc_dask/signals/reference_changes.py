@@ -11,7 +11,6 @@ from dc_dask.measures.channels import (
 from dc_dask.signals.findings import Change, Finding, Unit
 from dc_dask.signals.reference import Comparison, Side, bounds_of
 from dc_dask.stats.tallies import FIRST_VALUE, rows_with
-from dc_dask.summaries.profile import counts_of
 
 # The medians speak for a change that moved this share of the rows across the reference's median.
 _MEDIAN_MOVE = 0.1
@@ -95,7 +94,7 @@ def _unknown_labels(reference: Side, batch: Side) -> dict[str, float]:
     if not (reference.counts and batch.counts):
         return {}
     values = np.array(list(batch.counts.texts), np.uint64)
-    unknown = values[counts_of(reference.counts, values) == 0].tolist()
+    unknown = values[reference.counts.of_values(values) == 0].tolist()
     shares = {batch.counts.texts[value]: batch.counts.of_value(value) / batch.rows for value in unknown}
     return {text: float(shares[text]) for text in sorted(shares, key=lambda text: (-shares[text], text))}
 

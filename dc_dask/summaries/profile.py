@@ -11,7 +11,7 @@ from msgspec import Struct
 from dc_dask.measures.channels import ChannelKey, LabelChannel
 from dc_dask.measures.layout import Layout
 from dc_dask.stats import signs
-from dc_dask.stats.arrays import Floats, Hashes, Integers
+from dc_dask.stats.arrays import Floats
 from dc_dask.summaries import keys
 from dc_dask.summaries.rows import SAMPLED_ROWS
 from dc_dask.summaries.segments import segment_profile
@@ -110,17 +110,9 @@ def _shown(counts: Counts, rows: int, kept: int, before: list[Any]) -> Counts:
         return counts.shown(rows, kept)
     counts = counts.trimmed(kept, SMALLEST_SHARE_TO_SHOW * rows)
     values = np.array(list(counts.texts), np.uint64)
-    totals = sum((counts_of(each, values) for each in before if each), counts_of(counts, values))
+    totals = sum((each.of_values(values) for each in before if each), counts.of_values(values))
     texts = {value: counts.texts[value] for value in values[totals >= FEWEST_ROWS_TO_SHOW].tolist()}
     return Counts(counts.hashes, counts.counts, counts.total, texts)
-
-
-def counts_of(counts: Counts, values: Hashes) -> Integers:
-    """`Counts.of_value` for many values."""
-    if not len(counts.hashes):
-        return np.zeros(len(values), np.int64)
-    at = np.minimum(counts.hashes.searchsorted(values), len(counts.hashes) - 1)
-    return counts.counts[at] * (counts.hashes[at] == values)
 
 
 def _kept_numbers(counts: Counts, private: bool) -> int:

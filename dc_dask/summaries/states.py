@@ -118,7 +118,12 @@ class Counts(Struct, frozen=True, tag="counts"):
         return int(self.counts.sum()) == self.total
 
     def of_value(self, value: int) -> int:
-        return int(self.counts[self.hashes == np.uint64(value)].sum())
+        return self.of_values(np.array([value], np.uint64)).item()
+
+    def of_values(self, values: Hashes) -> Integers:
+        """0 for one that is not listed. A baseline of format 1 may list one twice."""
+        running = np.concatenate([[0], self.counts.cumsum(dtype=np.int64)])
+        return running[self.hashes.searchsorted(values, "right")] - running[self.hashes.searchsorted(values)]
 
 
 def is_small(rows: int) -> bool:

@@ -22,7 +22,6 @@ from dc_dask.stats import fisher, laws, signs
 from dc_dask.stats.patterns import Grids, promising, risen_cells
 from dc_dask.stats.tallies import GROUPS
 from dc_dask.summaries.encoding import decode, encode
-from dc_dask.summaries.profile import counts_of
 from dc_dask.summaries.states import Counts, Sum
 from tests.checks.samples import make_orders, overwrite
 
@@ -143,11 +142,13 @@ def test_order_signs_compare_each_row_with_the_six_before_it(rows):
     np.testing.assert_array_equal(signs.order_signs(ranks), np.nan_to_num(np.sign(steps)))
 
 
-@pytest.mark.parametrize("known", [[], [3, 7, 2**64 - 2]])
+@pytest.mark.parametrize("known", [[], [3, 7, 2**64 - 2], [3, 3, 7]])
 def test_many_values_are_counted_as_each_is(known):
     counts = Counts(np.array(known, np.uint64), np.arange(len(known)) + 5, 99, {})
     values = [0, 7, 4, 3, 2**64 - 2, 2**64 - 1]
-    assert counts_of(counts, np.array(values, np.uint64)).tolist() == list(map(counts.of_value, values))
+    assert counts.of_values(np.array(values, np.uint64)).tolist() == list(map(counts.of_value, values))
+    plain = [counts.counts[counts.hashes == np.uint64(value)].sum() for value in values]
+    assert list(map(counts.of_value, values)) == plain
 
 
 def test_a_segments_evidence_is_a_likelihood_ratio():
